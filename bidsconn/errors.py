@@ -1,0 +1,110 @@
+"""The errors that users meet, and the exit code of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+from os import PathLike
+
+
+class ExitCode(IntEnum):
+    """Exit codes recommended for BIDS Apps."""
+
+    OK = 0
+    FAILURE = 1
+    INVALID_DATASET = 16
+    UNKNOWN_LEVEL = 17
+    NOTHING_MATCHED = 18
+    USAGE = 64
+    BAD_DATA = 65
+    MISSING_INPUT = 66
+    CANNOT_CREATE = 73
+    IO = 74
+    TEMPORARY = 75
+    INTERRUPTED = 130
+
+
+class BidsconnError(Exception):
+    """A failure that the user can mend, shown as file, cause and remedy, with no traceback."""
+
+    code = ExitCode.FAILURE
+
+    def __init__(
+        self,
+        cause: str,
+        remedy: str = "",
+        *,
+        path: str | PathLike[str] | None = None,
+        code: ExitCode | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy, self.path = cause, remedy, path
+        self.code = code or self.code
+
+    def __str__(self) -> str:
+        where = f"{self.path}: " if self.path else ""
+        return f"{where}{self.cause.rstrip('.')}. {self.remedy}".strip()
+
+
+class UsageError(BidsconnError):
+    """An option is unknown, malformed or at odds with another."""
+
+    code = ExitCode.USAGE
+
+
+class DataError(BidsconnError):
+    """An input cannot be used as it is."""
+
+    code = ExitCode.BAD_DATA
+
+
+class MissingInputError(BidsconnError):
+    """An input is absent or cannot be opened."""
+
+    code = ExitCode.MISSING_INPUT
+
+
+class PluginError(BidsconnError):
+    """A plugin failed to load, raised, or returned something unusable."""
+
+
+class Skip(BidsconnError):
+    """The data do not allow this step. That is reported, and is no failure.
+
+    An analysis raises it when a precondition is not met; a reader, to exclude a run for motion.
+    """
+
+    code = ExitCode.BAD_DATA
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """Word the remedy for an unknown name: the nearest choice, else the choices."""
+    known = {choice.lower(): choice for choice in sorted(choices)}
+    if nearest := get_close_matches(name.lower(), known, n=1):
+        return f"Did you mean '{known[nearest[0]]}'?"
+    return f"Choose from: {some(known.values(), 20)}." if known else "There are none to choose."
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """List the first few names, and count the rest."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def explain(error: Exception) -> BidsconnError:
+    """Give any exception a message and an exit code that are fit for users."""
+    if isinstance(error, BidsconnError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        missing = isinstance(error, FileNotFoundError)
+        return BidsconnError(
+            error.strerror,
+            "Check the path, its permissions and the free space, then run the command again.",
+            path=error.filename,
+            code=ExitCode.MISSING_INPUT if missing else ExitCode.IO,
+        )
+    if isinstance(error, MemoryError):
+        return BidsconnError("out of memory", "Give the job more memory, or lower --nprocs.")
+    return BidsconnError(f"{type(error).__name__}: {error}", "The log has the traceback.")

@@ -1,0 +1,8 @@
+"""Size limits, set well above real use. Input past them is refused before it is read."""
+
+MAX_REGIONS = 10_000
+MAX_VOLUMES = 100_000
+MAX_TABLE_BYTES = 2 * 1024**3
+MAX_VOXELS = 1024**3 // 2
+MAX_CONFIG_BYTES = 1024**2
+MAX_CONFIG_DEPTH = 20
