@@ -1,0 +1,79 @@
+"""P-values from null distributions, and corrections for many tests.
+
+Larger statistics are more extreme: pass absolute values for a two-sided test. A null has its
+draws on the first axis. A statistic that is NaN has a p-value of NaN.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# Below this many exceedances, a count says little about how small the p-value is.
+FEW_EXCEEDANCES = 10
+
+
+def permutation_p(observed: ArrayLike, null: ArrayLike) -> Any:
+    """(1 + draws at least as large) / (1 + draws). Draws that are NaN or tie count as larger."""
+    values, draws = np.asarray(observed, float), np.asarray(null, float)
+    below = (draws < _less_rounding(values)).sum(axis=0)
+    return np.where(np.isnan(values), np.nan, 1 - below / (1 + len(draws)))[()]
+
+
+def tail_p(observed: ArrayLike, null: ArrayLike) -> Any:
+    """`permutation_p`, continued below 1 / draws as FDR over many tests needs.
+
+    Where few draws exceed the statistic, the p-value is that of a Pearson type III distribution
+    with the null's mean, variance and skewness.
+    """
+    values, draws = np.asarray(observed, float), np.asarray(null, float)
+    centred = draws - draws.mean(axis=0)
+    moments = draws.mean(axis=0), (centred**2).mean(axis=0), (centred**3).mean(axis=0)
+    return refine_tail(values, permutation_p(values, draws), len(draws), *moments)
+
+
+def refine_tail(
+    observed: np.ndarray,
+    p: np.ndarray,
+    draws: int,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    third_moment: np.ndarray,
+) -> Any:
+    """`tail_p` for a null that was too large to keep, from its counted `p` and central moments."""
+    from scipy.special import gammaincc
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # The floor keeps the tail unbounded, and a little heavier than a normal one.
+        skewness = np.maximum(third_moment / variance**1.5, 0) + np.sqrt(6 / draws)
+        shape = 4 / skewness**2
+        fitted = gammaincc(shape, shape + (observed - mean) * np.sqrt(shape / variance))
+    exceedances = np.rint(p * (draws + 1)) - 1
+    # The fit may not undercut what the count shows to be likely.
+    fitted = np.clip(fitted, np.maximum(exceedances / (2 * draws), np.finfo(float).tiny), 1)
+    return np.where((exceedances < FEW_EXCEEDANCES) & np.isfinite(fitted), fitted, p)[()]
+
+
+def max_statistic_p(observed: ArrayLike, null_maxima: ArrayLike) -> np.ndarray:
+    """P-values that control the family-wise error, from each draw's largest statistic."""
+    values, maxima = np.asarray(observed, float), np.sort(np.asarray(null_maxima, float))
+    below = np.searchsorted(maxima, _less_rounding(values))
+    return np.where(np.isnan(values), np.nan, 1 - below / (1 + len(maxima)))
+
+
+def fdr(p: ArrayLike) -> np.ndarray:
+    """Benjamini-Hochberg q-values, in the shape of `p`. NaN stays NaN and is not counted."""
+    values = np.asarray(p, float)
+    tested = np.flatnonzero(~np.isnan(values))
+    order = tested[np.argsort(values.ravel()[tested])[::-1]]
+    scaled = values.ravel()[order] * len(order) / np.arange(len(order), 0, -1)
+    q = np.full(values.size, np.nan)
+    q[order] = np.minimum.accumulate(scaled)
+    return q.reshape(values.shape)
+
+
+def _less_rounding(values: np.ndarray) -> np.ndarray:
+    """Lower a statistic slightly, so that a draw that equals it but for rounding counts as a tie."""
+    return values * (1 - 1e-9 * np.sign(values))
