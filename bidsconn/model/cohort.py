@@ -1,0 +1,291 @@
+"""The people and regions that a group analysis sees."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bidsconn.errors import Skip, UsageError, suggest
+from bidsconn.model.edges import edge_indices, to_edges
+from bidsconn.model.matrices import Matrices
+from bidsconn.model.participant import Participant
+from bidsconn.model.regions import Regions
+from bidsconn.model.result import Feature, Result
+from bidsconn.model.roles import Groups as Groups
+from bidsconn.model.roles import levels
+from bidsconn.model.study import Study
+from bidsconn.parallel import single_threaded
+from bidsconn.plugin.dispatch import call_analysis, call_measure
+from bidsconn.plugin.records import Analysis
+from bidsconn.stats.design import Design
+
+
+class Cohort:
+    """A sequence of participants with no missing region. Data are loaded when first asked for.
+
+    Attributes
+    ----------
+    ids
+        ``sub-<label>`` of each person, in the order of every array here.
+    regions
+        The regions that everyone has.
+    left_out
+        The reason for each person who is not here.
+    """
+
+    def __init__(
+        self, study: Study, needs: Collection[str] = (), among: Collection[int] | None = None
+    ) -> None:
+        self._study, self._needs, self._among = study, frozenset(needs), among
+        self._draw = study.draw(needs, among)
+        self.ids = tuple(study.people[row].id for row in self._draw.people)
+        self.regions: Regions = study.atlas.regions.take(self._draw.regions)
+        self.left_out = self._draw.left_out
+
+    @classmethod
+    def from_arrays(
+        cls,
+        series: Sequence[Any] | None = None,
+        sc: Sequence[Any] | None = None,
+        *,
+        fc: Sequence[Any] | None = None,
+        regions: Regions | Sequence[str] | None = None,
+        ids: Sequence[str] | None = None,
+        phenotypes: Any = None,
+        tr: float | None = None,
+        **settings: Any,
+    ) -> Cohort:
+        """Build a cohort in memory.
+
+        Parameters
+        ----------
+        series
+            Per person: a (volumes, regions) array, a list of them (one per run), or None.
+        sc, fc
+            Per person: a (regions, regions) array or None. `fc` is Pearson's r, for people who
+            have no series. `sc` becomes the measure ``weight``.
+        phenotypes
+            A data frame or a dictionary of columns, one row per person, in order.
+        **settings
+            Group-level options as in a configuration file: ``covariates=["age"]``,
+            ``site_column``, ``family_column``, ``group_column``, ``sc_measure``, ``random_seed``...
+        """
+        from bidsconn.api.arrays import study_from_arrays
+
+        return cls(study_from_arrays(series, sc, fc, regions, ids, phenotypes, tr, settings))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, position: int) -> Participant:
+        study = self._study
+        person = study.people[self._draw.people[position]]
+        return Participant(person, self.regions, self._draw.regions, study.choices, study.weight)
+
+    def __iter__(self) -> Iterator[Participant]:
+        return (self[position] for position in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Cohort({len(self)} people, {len(self.regions)} regions)"
+
+    def _repr_html_(self) -> str:
+        from bidsconn.report.notebook import cohort_html
+
+        return cohort_html(self)
+
+    # Who is here
+
+    @cached_property
+    def phenotypes(self) -> pd.DataFrame:
+        """One row per person, with ``n_volumes`` and, where known, ``mean_fd``."""
+        return self._study.phenotypes.iloc[self._draw.people]
+
+    def factor(self, column: str) -> np.ndarray | None:
+        """A column's levels as text ("" where missing); None if it holds quantities."""
+        if column not in self.phenotypes:
+            remedy = suggest(column, self.phenotypes.columns)
+            raise UsageError(f"the phenotypes have no column '{column}'", remedy)
+        is_factor = self._study.roles.is_factor(self.phenotypes, column)
+        return levels(self.phenotypes[column]) if is_factor else None
+
+    @cached_property
+    def design(self) -> Design:
+        """The covariates, sites and families: adjust, permute and split through it."""
+        return self._study.roles.design(self.phenotypes)
+
+    @property
+    def groups(self) -> Groups:
+        """The two groups. Declare the need ``groups``, or select with ``having("groups")``."""
+        study = self._study
+        labels = study.group_labels[self._draw.people]
+        if (labels < 0).any():
+            raise Skip("not everyone is in one of two groups", "Select with having('groups').")
+        names = study.roles.group_names(study.phenotypes)
+        return Groups(str(study.roles.group_column), *names, labels)
+
+    @property
+    def session(self) -> str | None:
+        """The session's label, where sessions split the study."""
+        return self._study.entities.get("ses")
+
+    def other_sessions(self) -> dict[str, Cohort]:
+        """The cohorts of the same atlas and task in other sessions, with the same needs."""
+        cohorts = {}
+        for label, study in self._study.other_sessions.items():
+            try:
+                cohorts[label] = Cohort(study, self._needs)
+            except Skip:
+                continue
+        return cohorts
+
+    def having(self, *needs: str) -> Cohort:
+        """The people, and the regions, that meet further needs. Raises `Skip` if there are none."""
+        return Cohort(self._study, self._needs | set(needs), self._among)
+
+    def take(self, people: ArrayLike) -> Cohort:
+        """Select people by position or by a mask. They may share more regions than all did."""
+        return Cohort(self._study, self._needs, self._draw.people[np.asarray(people)].tolist())
+
+    # Their connectivity
+
+    @property
+    def fc_measure(self) -> str:
+        """The name of the measure that `fc` holds."""
+        return self._study.choices.fc_measure
+
+    @property
+    def sc_measure(self) -> str | None:
+        """The name of the measure that `sc` holds."""
+        return self._study.sc_measure
+
+    @property
+    def fc(self) -> Matrices:
+        """Everyone's FC, as the user chose it."""
+        return self.matrices(self.fc_measure)
+
+    @property
+    def sc(self) -> Matrices:
+        """Everyone's SC, as the user chose it."""
+        return self.matrices("sc")
+
+    def modality(self, measure: str) -> str:
+        """Whether a measure comes from ``"fmri"`` or from ``"diffusion"``."""
+        known = {"fc": "fmri", "sc": "diffusion"}
+        known |= {name: m.modality for name, m in self._study.choices.registry.measures.items()}
+        for person in self._study.people:
+            known |= {name: stored.modality for name, stored in person.matrices.items()}
+        if measure not in known:
+            raise UsageError(f"no measure is named '{measure}'", suggest(measure, known))
+        return known[measure]
+
+    def matrices(self, measure: str, **options: Any) -> Matrices:
+        """Everyone's matrix of any measure, computed once. `options` override the user's."""
+        name = self.fc_measure if measure == "fc" else measure
+        key = self._key("matrices", name, options)
+        if key not in self._study.cache:
+
+            def compute(participant: Participant) -> tuple[np.ndarray, np.ndarray]:
+                matrix = participant.matrix(name, **options)
+                return to_edges(matrix), matrix.diagonal().copy()
+
+            # The first is done here, so that workers inherit its imports and compiled code.
+            def rows() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+                yield compute(self[0])
+                workers = self._study.context.workers
+                yield from workers.imap(lambda row: compute(self[row]), range(1, len(self)), name)
+
+            shape = len(self), len(self.regions)
+            self._study.cache[key] = Matrices.collect(rows(), *shape, self._study.scratch)
+        return self._study.cache[key]
+
+    def apply(self, measure: str, arrays: Mapping[str, Any], **options: Any) -> np.ndarray:
+        """Compute a measure from plain arrays, such as a pooled ``covariance`` and its ``dof``."""
+        record = self._study.choices.registry.measure(measure)
+        given = {"regions": self.regions, **arrays}
+        given["options"] = self._study.choices.options_of(record, options)
+        if "covariance" in given and "correlation" not in given:
+            scale = np.sqrt(np.diag(given["covariance"]))
+            given["correlation"] = given["covariance"] / np.outer(scale, scale)
+        return call_measure(record, {name: _constant(value) for name, value in given.items()})
+
+    # Analyses
+
+    def run(self, analysis: str | Analysis, **options: Any) -> Result:
+        """Run an analysis on those who meet its needs. `options` override the user's."""
+        registry = self._study.choices.registry
+        record = registry.analysis(analysis) if isinstance(analysis, str) else analysis
+        return self.selected_for(record)._run(record, options)
+
+    def selected_for(self, analysis: Analysis) -> Cohort:
+        """The cohort that an analysis is given. Raises `Skip` if the data do not allow it."""
+        cohort = Cohort(self._study, analysis.needs, self._among)
+        if len(cohort) < analysis.min_participants:
+            raise Skip(f"it needs {analysis.min_participants} people, and there are {len(cohort)}")
+        return cohort
+
+    def feature(self, name: str) -> Feature:
+        """Per-person values: ``<analysis>.<feature>``, whose analysis is run first, or a measure.
+
+        People and regions that the analysis left out are NaN.
+        """
+        producer, dot, key = name.partition(".")
+        if not dot:
+            self.modality(name)
+            return Feature("edge", self.matrices(name).edges, name)
+        record = self._study.choices.registry.analysis(producer)
+        source = self.selected_for(record)
+        features = source._run(record, {}).features
+        if key not in features:
+            raise Skip(f"'{producer}' gave no feature '{key}'", suggest(key, features))
+        return self.aligned(features[key], source)
+
+    def aligned(self, feature: Feature, source: Cohort) -> Feature:
+        """Bring another cohort's feature to these people and regions, NaN where it has none."""
+        if source.ids == self.ids and source.regions.names == self.regions.names:
+            return feature
+        rows, columns = _positions(self.ids, source.ids), _positions(self.regions, source.regions)
+        values = np.asarray(feature.values, float)[rows]
+        if feature.kind == "edge":
+            size = len(source.regions)
+            number = np.full((size + 1, size + 1), -1)
+            number[edge_indices(size)] = np.arange(values.shape[1])
+            columns = to_edges(np.maximum(number, number.T)[np.ix_(columns, columns)])
+        if feature.kind != "scalar":
+            values = values[:, columns]
+            values[:, columns < 0] = np.nan
+        values[rows < 0] = np.nan
+        return replace(feature, values=values)
+
+    def _run(self, analysis: Analysis, overrides: Mapping[str, Any]) -> Result:
+        study = self._study
+        options = study.choices.options_of(analysis, overrides)
+        key = self._key("result", (analysis.name, analysis.run), {"options": options})
+        if key not in study.cache:
+            with single_threaded():
+                if analysis.level == "participant":
+                    from bidsconn.model.gather import gather
+
+                    result = gather(analysis, self, options, study.context)
+                else:
+                    result = call_analysis(analysis, self, options, study.context, len(self))
+            study.cache[key] = result
+        return study.cache[key]
+
+    def _key(self, kind: str, name: object, options: Mapping[str, Any]) -> tuple[Any, ...]:
+        draw = self._draw.people.tobytes(), self._draw.regions.tobytes()
+        return kind, name, repr(sorted(options.items())), *draw
+
+
+def _constant(value: Any) -> Any:
+    return lambda: value
+
+
+def _positions(wanted: Sequence[str], known: Sequence[str]) -> np.ndarray:
+    rows = {name: row for row, name in enumerate(known)}
+    return np.array([rows.get(name, -1) for name in wanted])

@@ -1,0 +1,76 @@
+"""Runs an analysis of one participant on a whole cohort."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from bidsconn.context import Context
+from bidsconn.errors import Skip
+from bidsconn.model.participant import Participant
+from bidsconn.model.result import Feature, Result, Table
+from bidsconn.plugin.dispatch import call_analysis
+from bidsconn.plugin.records import Analysis
+
+
+def analyse(analysis: Analysis, participant: Participant, options: Any, context: Context) -> Result:
+    """Run it on one person, with random numbers of their own."""
+    own = replace(context, seed=context.seed << 32 | crc32(participant.id.encode()))
+    return call_analysis(analysis, participant, options, own, 1)
+
+
+def gather(
+    analysis: Analysis, participants: Iterable[Participant], options: Any, context: Context
+) -> Result:
+    """Stack everyone's summaries, tables and features.
+
+    Numbers in the summary, and numeric columns of a table with one row per region, become features.
+    """
+    people = list(participants)
+
+    def attempt(participant: Participant) -> Result | Skip:
+        try:
+            return replace(analyse(analysis, participant, options, context), figures=[])
+        except Skip as skip:
+            return skip
+
+    outcomes = dict(
+        zip([p.id for p in people], context.map(attempt, people, analysis.name), strict=True)
+    )
+    results = {id: result for id, result in outcomes.items() if isinstance(result, Result)}
+    notes = [f"{id} was skipped: {skip}" for id, skip in outcomes.items() if isinstance(skip, Skip)]
+    if not results:
+        raise Skip(notes[0])
+    first, ids, regions = next(iter(results.values())), list(outcomes), list(people[0].regions)
+    gathered = Result(methods=first.methods, references=first.references, notes=notes)
+    gathered.summary = {"n_participants": len(results), "n_regions": len(regions)}
+
+    summaries = pd.DataFrame.from_dict({id: r.summary for id, r in results.items()}, orient="index")
+    numbers = summaries.drop(columns=list(gathered.summary)).select_dtypes("number").reindex(ids)
+    for key in numbers:
+        gathered.features[key] = Feature("scalar", numbers[key].to_numpy(float))
+    if len(numbers.columns):
+        columns = {"participant_id": "Participant"} | {key: key for key in numbers}
+        gathered.tables["participants"] = Table(numbers.assign(participant_id=ids), columns)
+
+    for name, table in first.tables.items():
+        frames = [r.tables[name].frame.assign(participant_id=id) for id, r in results.items()]
+        stacked = pd.concat(frames, ignore_index=True)
+        columns = {"participant_id": "Participant", **table.columns}
+        gathered.tables[name] = Table(stacked, columns, table.caption)
+        if "region" in stacked and not stacked.duplicated(["participant_id", "region"]).any():
+            for key in stacked.select_dtypes("number"):
+                wide = stacked.pivot(index="participant_id", columns="region", values=key)
+                values = wide.reindex(index=ids, columns=regions).to_numpy(float)
+                gathered.features[key] = Feature("regional", values, table.columns[key])
+
+    for name, feature in first.features.items():
+        absent = np.full(feature.values.shape, np.nan)
+        rows = [results[id].features[name].values if id in results else absent for id in ids]
+        gathered.features[name] = replace(feature, values=np.concatenate(rows))
+    return gathered

@@ -1,0 +1,125 @@
+"""What a reader is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from bidsconn.model.regions import Atlas
+from bidsconn.model.result import Figure, Table
+from bidsconn.model.runs import Run
+from bidsconn.selection import Selection
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """An input dataset: its name in ``DatasetLinks``, its root, and its description, if any."""
+
+    name: str
+    root: Path
+    description: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def pipeline(self) -> str:
+        """The name of the pipeline that wrote the dataset, in lower case; "" if unknown."""
+        return str(self._generator.get("Name", "")).lower()
+
+    @property
+    def version(self) -> str:
+        """That pipeline's version; "" if unknown."""
+        return str(self._generator.get("Version", ""))
+
+    @property
+    def _generator(self) -> Mapping[str, Any]:
+        entry = self.description.get("GeneratedBy") or self.description.get("PipelineDescription")
+        entry = entry[0] if isinstance(entry, list) else entry
+        return entry if isinstance(entry, Mapping) else {}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader is asked to list.
+
+    Attributes
+    ----------
+    participant
+        The label, without ``sub-``.
+    selection
+        The user's filters. The core applies them to each `Input`; a reader needs them only to
+        choose among versions of one run, such as its spaces.
+    atlases
+        Gives the atlases to extract regions with: those of ``--atlas``, else those that the
+        datasets hold, else the default. It raises if one has yet to be fetched, so readers of
+        ready-made tables do not call it.
+    denoise
+        The value of ``--denoise``.
+    figures
+        Whether reports are wanted, and so whether to gather what their figures need.
+    """
+
+    participant: str
+    selection: Selection = field(default_factory=Selection)
+    atlases: Callable[[], list[Atlas]] = list
+    denoise: str = "simple"
+    figures: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    """Something read, in the region order of its atlas.
+
+    `metadata` joins the sidecar; `notes` are sentences for the log and the reports; `figures` go
+    to the participant's report; `tables` are written beside the item as ``stat-<key>``.
+    """
+
+    atlas: Atlas
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    figures: tuple[Figure, ...] = ()
+    tables: Mapping[str, Table] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series(Item):
+    """One run's region time series."""
+
+    run: Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix(Item):
+    """A symmetric connectivity matrix. A missing region's row and column are NaN."""
+
+    measure: str
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Input:
+    """One run or scan. Listing it is cheap; `load` does the work, and only if it is out of date.
+
+    Attributes
+    ----------
+    entities
+        BIDS entities by short name (``ses``, ``task``, ``run``, ``space``...) that name the
+        outputs, without ``sub``, ``atlas`` and ``stat``.
+    atlases
+        The names of the atlases that `load` yields items for.
+    sources
+        Every file that `load` reads, the main one first.
+    load
+        Yields the items. It raises `DataError` for a bad file, and `Skip` to exclude the run.
+    options
+        The settings that shape the result. People whose options differ are not pooled.
+    """
+
+    datatype: Literal["func", "dwi"]
+    entities: Mapping[str, str]
+    atlases: tuple[str, ...]
+    sources: tuple[Path, ...]
+    load: Callable[[], Iterable[Series | Matrix]]
+    options: Mapping[str, Any] = field(default_factory=dict)

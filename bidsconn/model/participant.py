@@ -1,0 +1,210 @@
+"""One person's data, and the measures of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bidsconn.errors import Skip, suggest
+from bidsconn.model import runs as combine
+from bidsconn.model.choices import Choices
+from bidsconn.model.regions import Regions
+from bidsconn.model.runs import Run
+from bidsconn.plugin.dispatch import call_measure
+from bidsconn.plugin.records import Measure
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A matrix over the whole atlas. `options` is None if it was measured and not computed here."""
+
+    load: Callable[[], np.ndarray]
+    modality: str
+    present: np.ndarray
+    options: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Person:
+    """What exists of one person, over the whole atlas and not yet loaded."""
+
+    id: str
+    session: str | None = None
+    load_runs: Callable[[], list[Run]] | None = None
+    in_series: np.ndarray | None = None
+    matrices: Mapping[str, Stored] = field(default_factory=dict)
+
+    @classmethod
+    def in_memory(
+        cls, id: str, runs: list[Run], matrices: Mapping[str, tuple[str, np.ndarray]]
+    ) -> Person:
+        """Wrap runs, and matrices given as (modality, values)."""
+        stored = {
+            name: Stored(values.copy, modality, present_regions(values))
+            for name, (modality, values) in matrices.items()
+        }
+        present = np.all([run.present for run in runs], axis=0) if runs else None
+        return cls(id, None, runs.copy if runs else None, present, stored)
+
+    def measured(self, modality: str) -> dict[str, Stored]:
+        """The matrices of one modality that came from the inputs."""
+        return {
+            name: stored
+            for name, stored in self.matrices.items()
+            if stored.modality == modality and stored.options is None
+        }
+
+    def present(self, need: str, weight: str | None) -> np.ndarray | None:
+        """The regions in which the person has ``series``, ``fc`` or ``sc``; None if nowhere."""
+        if need == "sc":
+            return self.matrices[weight].present if weight in self.matrices else None
+        if need == "series" or self.in_series is not None:
+            return self.in_series
+        return next((stored.present for stored in self.measured("fmri").values()), None)
+
+
+def present_regions(matrix: np.ndarray) -> np.ndarray:
+    """The regions to keep so that no edge is NaN: the one with most gaps is dropped first."""
+    gaps = np.isnan(matrix)
+    np.fill_diagonal(gaps, False)
+    counts, present = gaps.sum(axis=0), np.ones(len(matrix), bool)
+    while (counts := np.where(present, counts, 0)).any():
+        worst = counts.argmax()
+        present[worst] = False
+        counts -= gaps[worst]
+    return present
+
+
+class Participant:
+    """One person, over regions in which they have everything that the analysis needs.
+
+    Attributes
+    ----------
+    id
+        ``sub-<label>``.
+    regions
+        The regions of every array here.
+    """
+
+    def __init__(
+        self,
+        person: Person,
+        regions: Regions,
+        kept: np.ndarray,
+        choices: Choices,
+        weight: str | None,
+    ) -> None:
+        self.id, self.session, self.regions = person.id, person.session, regions
+        self._person, self._kept, self._choices, self._weight = person, kept, choices, weight
+
+    def __repr__(self) -> str:
+        return f"Participant({self.id}, {len(self.regions)} regions)"
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """Each run's series as stored, with its repetition time and censoring."""
+        if self._person.load_runs is None or self._person.in_series is None:
+            raise Skip(f"{self.id} has no time series", "Give series, not only matrices.")
+        self._require(self._person.in_series, "series")
+        return [replace(run, values=run.values[:, self._kept]) for run in self._person.load_runs()]
+
+    @property
+    def series(self) -> np.ndarray:
+        """The runs, z-scored and concatenated: (volumes, regions)."""
+        return combine.standardized(self.runs)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """The covariance of the runs, brought to one scale."""
+        return combine.covariance(self.runs)
+
+    @property
+    def dof(self) -> float:
+        """The effective degrees of freedom of the series, which filtering lowers."""
+        return combine.degrees_of_freedom(self.runs)
+
+    @property
+    def fc(self) -> np.ndarray:
+        """The FC that the user chose."""
+        return self.matrix(self._choices.fc_measure)
+
+    @property
+    def sc(self) -> np.ndarray:
+        """The SC that the user chose, thinned and transformed as asked, with a zero diagonal."""
+        if self._sc_is_measured:
+            return self._choices.transformed(self._measured_sc())
+        return self._choices.transformed(self.matrix(str(self._choices.sc_measure)))
+
+    def matrix(self, name: str, **options: Any) -> np.ndarray:
+        """Any measure by name; ``"fc"`` and ``"sc"`` are the user's choices."""
+        if name in ("fc", "sc"):
+            return getattr(self, name)
+        stored = self._person.matrices.get(name)
+        if stored and stored.options is None:
+            return self._slice(stored, name)
+        registry = self._choices.registry
+        if name not in registry.measures:
+            known = [*self._person.matrices, *registry.measures]
+            raise Skip(f"{self.id} has no matrix '{name}'", suggest(name, known))
+        measure = registry.measures[name]
+        settings = self._choices.options_of(measure, options)
+        if stored and self._can_reuse(stored, measure, asdict(settings)):
+            return self._slice(stored, name)
+        arguments = self._fmri_arguments() if measure.modality == "fmri" else self._sc_arguments()
+        shared = {"regions": lambda: self.regions, "options": lambda: settings}
+        try:
+            return call_measure(measure, arguments | shared)
+        except Skip as skip:
+            raise Skip(f"{name} of {self.id}: {skip.cause}", skip.remedy) from None
+
+    def _can_reuse(self, stored: Stored, measure: Measure, options: Mapping[str, Any]) -> bool:
+        """Pairwise measures are quicker to compute than to read; those of SC follow the choices."""
+        # Stored options went through JSON, where tuples became lists.
+        wanted = {k: list(v) if isinstance(v, tuple) else v for k, v in options.items()}
+        same = stored.options == wanted and np.array_equal(stored.present, self._kept)
+        return same and measure.modality == "fmri" and not measure.pairwise
+
+    def _fmri_arguments(self) -> dict[str, Callable[[], Any]]:
+        if self._person.load_runs is None:
+            given = self._person.measured("fmri")
+            names = {"correlation": "pearsoncorrelation", "covariance": "covariance"}
+            return {
+                argument: lambda name=name: self.matrix(name)  # type: ignore[misc]
+                for argument, name in names.items()
+                if name in given
+            }
+        return {
+            "runs": lambda: self.runs,
+            "correlation": lambda: combine.correlation(self.runs),
+            "covariance": lambda: self.covariance,
+            "dof": lambda: self.dof,
+        }
+
+    def _sc_arguments(self) -> dict[str, Callable[[], Any]]:
+        has_lengths = "meanlength" in self._person.matrices
+        return {
+            "sc": lambda: self.sc if self._sc_is_measured else self._measured_sc(),
+            "lengths": lambda: self.matrix("meanlength") if has_lengths else None,
+        }
+
+    @property
+    def _sc_is_measured(self) -> bool:
+        return self._choices.sc_measure in (None, self._weight)
+
+    def _measured_sc(self) -> np.ndarray:
+        if self._weight not in self._person.matrices:
+            raise Skip(f"{self.id} has no structural connectivity", "Select with having('sc').")
+        return self._choices.thinned(self.matrix(self._weight))
+
+    def _slice(self, stored: Stored, name: str) -> np.ndarray:
+        self._require(stored.present, name)
+        matrix = stored.load()
+        return matrix if self._kept.all() else matrix[np.ix_(self._kept, self._kept)]
+
+    def _require(self, present: np.ndarray, name: str) -> None:
+        if (self._kept & ~present).any():
+            raise Skip(f"{self.id} lacks some of these regions in '{name}'")

@@ -1,0 +1,170 @@
+"""The regions of an atlas, and how data are joined to them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bidsconn.errors import DataError, some
+from bidsconn.limits import MAX_REGIONS
+
+_LABEL_VALUE = re.compile(r"(?:(?:nz)?mean_|roi_?|region_?|label_?)?0*(\d+)(?:\.0)?", re.IGNORECASE)
+_SIDES = {"l": "L", "lh": "L", "left": "L", "r": "R", "rh": "R", "right": "R"}
+
+
+class Regions(Sequence[str]):
+    """A sequence of region names, with what else is known of each region.
+
+    Attributes
+    ----------
+    names
+        Unique names, in row order.
+    indices
+        Label values in the atlas image; 1 to N unless given.
+    hemispheres
+        ``"L"``, ``"R"`` or ``""`` per region, read from the names unless given; or None.
+    lobes
+        A lobe per region, ``""`` where it has none; or None.
+    coordinates
+        Centres in mm, shape (N, 3), NaN for a region that has none; or None.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        indices: ArrayLike | None = None,
+        *,
+        hemispheres: Sequence[str] | np.ndarray | None = None,
+        lobes: Sequence[str] | np.ndarray | None = None,
+        coordinates: ArrayLike | None = None,
+    ) -> None:
+        self.names = tuple(str(name) for name in names)
+        size = len(self.names)
+        if size > MAX_REGIONS:
+            raise DataError(f"{size} regions exceed the limit of {MAX_REGIONS}", "Use fewer.")
+        _refuse_repeats(self.names)
+        self.indices = np.arange(1, size + 1) if indices is None else np.asarray(indices, int)
+        sides = self.names if hemispheres is None else hemispheres
+        self.hemispheres = _labels([_side(str(text)) for text in sides])
+        self.lobes = None if lobes is None else _labels(lobes)
+        centres = np.full((size, 3), np.nan) if coordinates is None else coordinates
+        centres = np.asarray(centres, float).reshape(size, 3)
+        self.coordinates = centres if np.isfinite(centres).any() else None
+
+    @classmethod
+    def numbered(cls, size: int) -> Regions:
+        """Regions that are known only by position."""
+        return cls([f"region{number}" for number in range(1, size + 1)])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.names[position]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __repr__(self) -> str:
+        return f"Regions({len(self)}: {some(self.names, 3)})"
+
+    def take(self, which: ArrayLike) -> Regions:
+        """Select regions by position or by a mask."""
+        rows = np.arange(len(self))[np.asarray(which)]
+        return Regions(
+            [self.names[row] for row in rows],
+            self.indices[rows],
+            hemispheres=[""] * len(rows) if self.hemispheres is None else self.hemispheres[rows],
+            lobes=None if self.lobes is None else self.lobes[rows],
+            coordinates=None if self.coordinates is None else self.coordinates[rows],
+        )
+
+    @cached_property
+    def distances(self) -> np.ndarray | None:
+        """Euclidean distances between centres; None unless every region has one."""
+        if self.coordinates is None or np.isnan(self.coordinates).any():
+            return None
+        return np.sqrt(sum(np.subtract.outer(axis, axis) ** 2 for axis in self.coordinates.T))
+
+    def locate(self, labels: Sequence[str]) -> np.ndarray:
+        """Find the row of each label of a file: by name, in any case, else by label value."""
+        labels = [label.strip() for label in labels]
+        _refuse_repeats(labels)
+        for spell in (str, str.casefold):
+            rows = {spell(name): row for row, name in enumerate(self.names)}
+            found = {rows.get(spell(label)) for label in labels}
+            if len(rows) == len(self) and None not in found and len(found) == len(labels):
+                return np.array([rows[spell(label)] for label in labels])
+        by_value = {int(index): row for row, index in enumerate(self.indices)}
+        values = [label_value(label) for label in labels]
+        if len(set(values)) == len(values) and all(value in by_value for value in values):
+            return np.array([by_value[value] for value in values if value is not None])
+        unknown = [
+            label
+            for label, value in zip(labels, values, strict=True)
+            if label.casefold() not in rows and value not in by_value
+        ]
+        raise DataError(
+            f"its regions ({some(unknown or labels)}) are not the atlas's ({some(self.names, 3)})",
+            "Check that the file and the region table come from the same atlas.",
+        )
+
+    def align(
+        self, values: np.ndarray, labels: Sequence[str] | None, *, square: bool = False
+    ) -> np.ndarray:
+        """Put columns (and rows, if `square`) in this order, with NaN for absent regions.
+
+        Values without labels are joined by position, and only if their size fits.
+        """
+        if labels is None:
+            if values.shape[1] != len(self):
+                raise DataError(
+                    f"it has {values.shape[1]} unnamed regions, but the atlas has {len(self)}",
+                    "Give the region table of this file's atlas, or add a header of region names.",
+                )
+            return values
+        if tuple(labels) == self.names:
+            return values
+        rows = self.locate(labels)
+        aligned = np.full((len(self) if square else len(values), len(self)), np.nan)
+        aligned[np.ix_(rows if square else np.arange(len(values)), rows)] = values
+        return aligned
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """A named set of regions, and the image that defines them where there is one."""
+
+    name: str
+    regions: Regions
+    image: Path | None = None
+    space: str | None = None
+    description: dict[str, Any] = field(default_factory=dict)
+
+
+def label_value(label: str) -> int | None:
+    """The number in a label such as ``Mean_2001``, ``ROI_7`` or ``12``."""
+    match = _LABEL_VALUE.fullmatch(label.strip())
+    return int(match[1]) if match else None
+
+
+def _side(text: str) -> str:
+    sides = {_SIDES[word] for word in re.split(r"[\W_]+", text.lower()) if word in _SIDES}
+    return sides.pop() if len(sides) == 1 else ""
+
+
+def _labels(texts: Sequence[str] | np.ndarray) -> np.ndarray | None:
+    return np.array(texts, dtype=str) if any(texts) else None
+
+
+def _refuse_repeats(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"region names repeat: {some(repeated)}", "Give each region its own name.")

@@ -1,0 +1,133 @@
+"""What an analysis returns. The core names, writes and reports it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+    import numpy as np
+    import pandas as pd
+
+ALPHA = 0.05
+
+# The three questions that open the group report.
+Topic = Literal["dependence", "function_from_structure", "structure_from_function"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows or columns of values, and a description of each column.
+
+    `data` is anything that `pandas.DataFrame` takes. A table whose ``region`` column names each
+    region at most once is written with a row for every region of the atlas. Its columns that are
+    listed in `maps` are also saved as NIfTI or CIFTI, where the atlas has an image.
+    """
+
+    data: Any
+    columns: Mapping[str, str]
+    caption: str = ""
+    maps: tuple[str, ...] = ()
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The table as a data frame, with the described columns in their order."""
+        import pandas as pd
+
+        if isinstance(self.data, Mapping | pd.DataFrame):
+            return pd.DataFrame(self.data)[list(self.columns)]
+        return pd.DataFrame(self.data, columns=list(self.columns))
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A figure that is drawn only when someone wants it. `name` is alphanumeric."""
+
+    name: str
+    caption: str
+    draw: Callable[[], matplotlib.figure.Figure]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One headline result. The report words the verdict from `p`, so `label` claims nothing.
+
+    Attributes
+    ----------
+    label
+        What was measured, in plain words: "Correlation of SC with FC over edges, within people".
+    value, null, p
+        The statistic, its mean by chance, and the p-value; None where there is none.
+    topic
+        The report's opening question that this finding helps to answer, if any.
+    detail
+        One more sentence: a baseline, an interval, a count.
+    """
+
+    label: str
+    value: float | None
+    null: float | None = None
+    p: float | None = None
+    topic: Topic | None = None
+    detail: str = ""
+
+    @property
+    def significant(self) -> bool:
+        """Whether the finding beats chance."""
+        return self.p is not None and self.p < ALPHA
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A value per person that other analyses can ask for as ``<analysis>.<name>``.
+
+    `values` has the shape (people,), (people, regions) or (people, edges); NaN is missing.
+    """
+
+    kind: Literal["scalar", "regional", "edge"]
+    values: np.ndarray
+    description: str = ""
+
+
+@dataclass
+class Result:
+    """Everything an analysis found.
+
+    Attributes
+    ----------
+    summary
+        Values for ``summary.json``. NaN is written as null. A key ``p`` or ``*_p`` is a p-value,
+        and ``*_significant`` a count of discoveries at FDR 0.05.
+    tables, matrices
+        By alphanumeric name. Matrices are region by region, in the cohort's order.
+    findings
+        The few results to read first.
+    methods
+        A paragraph for a manuscript, stating the options that were used.
+    references
+        BibTeX entries for that paragraph.
+    notes
+        Sentences on what was not computed and why, or on what the reader must know.
+    """
+
+    summary: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    matrices: dict[str, np.ndarray] = field(default_factory=dict)
+    figures: list[Figure] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    features: dict[str, Feature] = field(default_factory=dict)
+    methods: str = ""
+    references: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def figure(self, name: str) -> matplotlib.figure.Figure:
+        """Draw one of the figures."""
+        return {figure.name: figure for figure in self.figures}[name].draw()
+
+    def _repr_html_(self) -> str:
+        from bidsconn.report.notebook import result_html
+
+        return result_html(self)

@@ -1,0 +1,103 @@
+"""Region time series, and how a person's runs are combined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bidsconn.errors import DataError
+
+MIN_VOLUMES = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run's series, unstandardised.
+
+    Attributes
+    ----------
+    values
+        Shape (volumes, regions), without the censored volumes. A missing region is all NaN.
+    tr
+        Repetition time in seconds.
+    censored
+        Where the dropped volumes stood in the acquired run, from 0.
+    mean_fd
+        Mean framewise displacement in mm.
+    """
+
+    values: np.ndarray
+    tr: float | None = None
+    censored: tuple[int, ...] = ()
+    mean_fd: float | None = None
+
+    @property
+    def times(self) -> np.ndarray:
+        """Where each kept volume stood in the acquired run."""
+        return np.delete(np.arange(len(self.values) + len(self.censored)), list(self.censored))
+
+    @property
+    def present(self) -> np.ndarray:
+        """Which regions have a series."""
+        return ~np.isnan(self.values).any(axis=0)
+
+    def cleaned(self) -> Run:
+        """Censor volumes that are wholly missing; mark constant or gappy regions as missing."""
+        finite = np.isfinite(self.values)
+        kept = finite.any(axis=1)
+        values = np.where(finite, self.values, np.nan)[kept].astype(float, copy=False)
+        if len(values) < MIN_VOLUMES:
+            raise DataError(
+                f"it has {len(values)} volumes with values, and {MIN_VOLUMES} are the least",
+                "Check that the file is complete, or leave the run out.",
+            )
+        varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
+        if varies.sum() < 2:
+            raise DataError(
+                "all but at most one of its regions are constant or have missing values",
+                "Check the step that made the series, or leave the run out.",
+            )
+        values[:, ~varies] = np.nan
+        censored = sorted([*self.censored, *self.times[~kept].tolist()])
+        return replace(self, values=values, censored=tuple(censored))
+
+
+def standardized(runs: Sequence[Run]) -> np.ndarray:
+    """Concatenate runs, each region of each run at mean 0 and variance 1."""
+    centred = [run.values - run.values.mean(axis=0) for run in runs]
+    return np.vstack([values / np.sqrt((values**2).mean(axis=0)) for values in centred])
+
+
+def correlation(runs: Sequence[Run]) -> np.ndarray:
+    """Pearson correlation of the standardised runs."""
+    series = standardized(runs)
+    matrix = np.clip(series.T @ series / len(series), -1, 1)
+    np.fill_diagonal(matrix, 1)
+    return matrix
+
+
+def covariance(runs: Sequence[Run]) -> np.ndarray:
+    """Sample covariance of the centred runs, each brought to their common scale by one factor."""
+    centred = [run.values - run.values.mean(axis=0) for run in runs]
+    scales = np.array([np.sqrt((values**2).mean()) for values in centred])
+    common = np.exp(np.log(scales).mean())
+    series = np.vstack([x * (common / scale) for x, scale in zip(centred, scales, strict=True)])
+    return series.T @ series / (len(series) - len(runs))
+
+
+def degrees_of_freedom(runs: Sequence[Run]) -> float:
+    """The number of independent volumes that would estimate a correlation as precisely.
+
+    This is Bartlett's formula with the regions' mean spectrum: T / Σ ρ(lag)², which is T for white
+    noise, and T times the share of the band that is kept for band-passed series.
+    """
+    total = 0.0
+    for run in runs:
+        volumes, regions = run.values.shape
+        power = np.abs(np.fft.fft(standardized([run]), axis=0)[1:]) ** 2
+        # Each region is paired with its far counterpart: squaring one noisy spectrum is biased.
+        products = power * np.roll(power, regions // 2, axis=1)
+        total += min(volumes - 1, power.mean(axis=1).sum() ** 2 / max(products.mean(1).sum(), 1))
+    return float(total)

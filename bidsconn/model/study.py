@@ -1,0 +1,134 @@
+"""Everyone with data for one atlas, task and session. Each analysis draws its cohort from it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bidsconn.context import Context
+from bidsconn.errors import Skip, UsageError, suggest
+from bidsconn.model.choices import Choices
+from bidsconn.model.membership import largest_complete
+from bidsconn.model.participant import Person
+from bidsconn.model.regions import Atlas
+from bidsconn.model.roles import Roles, levels
+from bidsconn.plugin.records import NEEDS
+
+DATA = ("series", "fc", "sc")
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Positions of people in a study, a mask of regions, and the reason for each one left out."""
+
+    people: np.ndarray
+    regions: np.ndarray
+    left_out: Mapping[str, str]
+
+
+@dataclass
+class Study:
+    """People, their phenotypes (one row each, in order), and the choices that apply to them."""
+
+    atlas: Atlas
+    people: list[Person]
+    phenotypes: pd.DataFrame
+    roles: Roles = field(default_factory=Roles)
+    choices: Choices = field(default_factory=Choices)
+    context: Context = field(default_factory=Context)
+    entities: Mapping[str, str] = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    other_sessions: Mapping[str, Study] = field(default_factory=dict, repr=False)
+    scratch: Path | None = None
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
+
+    def __post_init__(self) -> None:
+        self.roles.check(self.phenotypes)
+        self._check_measures()
+
+    @cached_property
+    def weight(self) -> str | None:
+        """The measured SC in use."""
+        return self.choices.weight(person.measured("diffusion") for person in self.people)
+
+    @property
+    def sc_measure(self) -> str | None:
+        """The name of the SC that analyses see."""
+        return self.choices.sc_measure or self.weight
+
+    @cached_property
+    def group_labels(self) -> np.ndarray:
+        """0 for the reference group, 1 for the other, -1 for people in neither."""
+        if not self.roles.group_column:
+            return np.full(len(self.people), -1)
+        values = levels(self.phenotypes[self.roles.group_column])
+        reference, other = self.roles.group_names(self.phenotypes)
+        return np.select([values == reference, values == other], [0, 1], -1)
+
+    def draw(self, needs: Collection[str], among: Collection[int] | None = None) -> Draw:
+        """Find the people and regions that meet `needs`, or raise `Skip` with what is lacking."""
+        self._check_needs(needs)
+        left_out, masks = dict(self.left_out), {}
+        lacking = self.phenotypes[self.roles.required].isna().to_numpy()
+        for row in range(len(self.people)) if among is None else among:
+            person = self.people[row]
+            present = {need: person.present(need, self.weight) for need in DATA}
+            wanted = [need for need in DATA if need in needs]
+            if absent := [need for need in wanted if present[need] is None]:
+                measure = f" ({self.weight})" if absent[0] == "sc" else ""
+                left_out[person.id] = f"no {NEEDS[absent[0]]}{measure}"
+            elif lacking[row].any():
+                left_out[person.id] = f"no value for '{self.roles.required[lacking[row].argmax()]}'"
+            elif "groups" in needs and self.group_labels[row] < 0:
+                left_out[person.id] = f"in neither group of '{self.roles.group_column}'"
+            else:
+                used = [mask for need in wanted or DATA if (mask := present[need]) is not None]
+                masks[row] = np.all([self._usable(needs), *used], axis=0)
+        if not masks:
+            reasons = sorted({left_out[p.id] for p in self.people if p.id in left_out})
+            raise Skip(f"no one has what it needs ({'; '.join(reasons)})")
+        rows = np.array(list(masks))
+        people, regions = largest_complete(np.array(list(masks.values())))
+        for row in rows[~people]:
+            lost = (regions & ~masks[row]).sum()
+            left_out[self.people[row].id] = f"lacks {lost} regions that the others have"
+        if regions.sum() < 2:
+            raise Skip("fewer than two regions have the data that it needs")
+        return Draw(rows[people], regions, left_out)
+
+    def _usable(self, needs: Collection[str]) -> np.ndarray:
+        centres = self.atlas.regions.coordinates
+        if "coordinates" in needs and centres is not None:
+            return np.isfinite(centres).all(axis=1)
+        return np.ones(len(self.atlas.regions), bool)
+
+    def _check_needs(self, needs: Collection[str]) -> None:
+        if "groups" in needs and not self.roles.group_column:
+            raise Skip("it needs two groups", "Give --group-column.")
+        if "coordinates" in needs and self.atlas.regions.coordinates is None:
+            raise Skip("it needs region coordinates", "Add x, y and z to the region table.")
+        measure = self.choices.registry.measures.get(self.choices.sc_measure or "")
+        if "sc" in needs and measure and measure.modality == "fmri":
+            raise Skip(
+                f"'{measure.name}' is estimated from fMRI, so testing it against FC is circular",
+                "Give --sc-measure a measure from diffusion MRI.",
+            )
+
+    def _check_measures(self) -> None:
+        modalities = {name: m.modality for name, m in self.choices.registry.measures.items()}
+        for person in self.people:
+            modalities |= {name: stored.modality for name, stored in person.matrices.items()}
+        functional = [name for name, modality in modalities.items() if modality == "fmri"]
+        fc, sc = self.choices.fc_measure, self.choices.sc_measure
+        if fc not in functional:
+            raise UsageError(
+                f"--fc-measure: no fMRI measure is named '{fc}'", suggest(fc, functional)
+            )
+        if sc and sc not in modalities and self.weight:
+            raise UsageError(f"--sc-measure: no one has a matrix '{sc}'", suggest(sc, modalities))

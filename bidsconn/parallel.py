@@ -1,0 +1,102 @@
+"""The parallel map: in this process, on its cores, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import sys
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from bidsconn.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_worker = threading.local()
+
+
+def allocated_cores() -> int:
+    """The cores that this job may use, which on a cluster are fewer than the node has."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return min(cores, int(granted)) if granted.isdecimal() else cores
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Hold BLAS to one thread: work is spread by the map alone, so sums keep their order."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") == "1":
+        yield
+        return
+    import scipy.linalg  # noqa: F401  (only libraries that are loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where tasks run: on `nprocs` cores, or on the Dask scheduler at the address `scheduler`."""
+
+    nprocs: int = 1
+    scheduler: str | None = None
+
+    def imap(
+        self,
+        function: Callable[[T], R],
+        items: Iterable[T],
+        description: str = "",
+        *,
+        threads: bool = False,
+    ) -> Iterator[R]:
+        """Yield results in order. A map inside a task runs serially."""
+        tasks = list(items)
+        if getattr(_worker, "busy", False):
+            return map(function, tasks)
+        size = min(self.nprocs, len(tasks))
+        results: Iterator[R]
+        if size <= 1:
+            results = map(function, tasks)
+        elif threads or sys.platform != "linux":
+            pool = ThreadPoolExecutor(size, initializer=_enter, initargs=(function, tasks))
+            results = _drain(pool, len(tasks), size)
+        else:
+            # Forked workers inherit the function and its arrays, so that neither is copied.
+            fork = multiprocessing.get_context("fork")
+            processes = ProcessPoolExecutor(size, fork, _enter, (function, tasks))
+            results = _drain(processes, len(tasks), size)
+        return track(results, len(tasks), description)
+
+
+def _enter(function: Callable[[Any], Any], tasks: list[Any]) -> None:
+    _worker.busy, _worker.function, _worker.tasks = True, function, tasks
+
+
+def _run(position: int) -> Any:
+    return _worker.function(_worker.tasks[position])
+
+
+def _drain(pool: Executor, count: int, size: int) -> Iterator[Any]:
+    """Keep a bounded number of tasks in flight, so that waiting results cannot fill the memory."""
+    pending: deque[Future[Any]] = deque()
+    submit = partial(pool.submit, _run)
+    try:
+        for position in range(count):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+                pending.append(submit(position))
+            if len(pending) > 16 * size:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The plugin system: hooks, the records they yield, and the registry that loads them."""

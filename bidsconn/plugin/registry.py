@@ -1,0 +1,117 @@
+"""Loads plugins one at a time, so that a broken one is named and the rest still run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, is_dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+import pluggy
+
+from bidsconn.entities import as_label
+from bidsconn.errors import PluginError, UsageError, suggest
+from bidsconn.plugin import hooks
+from bidsconn.plugin.options import build_options
+from bidsconn.plugin.records import API_VERSION, NEEDS, Analysis, Measure, Reader
+
+T = TypeVar("T", Reader, Measure, Analysis)
+
+_HOOKS = {"bidsconn_readers": Reader, "bidsconn_measures": Measure, "bidsconn_analyses": Analysis}
+
+
+@dataclass
+class Registry:
+    """Every reader, measure and analysis, with where each came from and what failed to load."""
+
+    readers: dict[str, Reader] = field(default_factory=dict)
+    measures: dict[str, Measure] = field(default_factory=dict)
+    analyses: dict[str, Analysis] = field(default_factory=dict)
+    providers: dict[tuple[str, str], str] = field(default_factory=dict)
+    failures: list[PluginError] = field(default_factory=list)
+
+    def register(self, plugin: object, provider: str) -> None:
+        """Add what a module's hooks yield: all of it or, if any of it is unsound, none."""
+        version = getattr(plugin, "BIDSCONN_API", API_VERSION)
+        if version != API_VERSION:
+            raise ValueError(f"it is written for plugin API {version}, and this is {API_VERSION}")
+        manager = pluggy.PluginManager("bidsconn")
+        manager.add_hookspecs(hooks)
+        manager.register(plugin, provider)
+        manager.check_pending()
+        records = [
+            _checked(record, kind)
+            for hook, kind in _HOOKS.items()
+            for yielded in getattr(manager.hook, hook)()
+            for record in yielded
+        ]
+        for record in records:
+            self.add(record, provider)
+
+    def add(self, record: Reader | Measure | Analysis, provider: str) -> None:
+        """Add one record. Of two with one name neither is kept, as either might be meant."""
+        key = (type(record).__name__.lower(), record.name)
+        table: dict[str, Any] = {
+            "reader": self.readers,
+            "measure": self.measures,
+            "analysis": self.analyses,
+        }[key[0]]
+        if key in self.providers:
+            table.pop(record.name, None)
+            cause = f"{self.providers[key]} and {provider} both provide the {key[0]} '{key[1]}'"
+            self.failures.append(PluginError(cause, "Uninstall or rename one of them."))
+        else:
+            table[record.name], self.providers[key] = record, provider
+
+    def provider(self, record: Reader | Measure | Analysis) -> str:
+        """The plugin, distribution and version that a record came from."""
+        return self.providers.get((type(record).__name__.lower(), record.name), "unregistered")
+
+    def measure(self, name: str) -> Measure:
+        """Look up a measure."""
+        return _find("measure", name, self.measures)
+
+    def analysis(self, name: str) -> Analysis:
+        """Look up an analysis."""
+        return _find("analysis", name, self.analyses)
+
+    def check_options(self, options: Mapping[str, Mapping[str, Any]]) -> None:
+        """Refuse unknown names and bad values before any work starts."""
+        owners: dict[str, Measure | Analysis] = {**self.measures, **self.analyses}
+        for name, values in options.items():
+            if name not in owners:
+                raise UsageError(f"no analysis or measure is named '{name}'", suggest(name, owners))
+            build_options(name, owners[name].options, values)
+
+
+@cache
+def installed() -> Registry:
+    """The registry of everything in the ``bidsconn`` entry-point group."""
+    registry = Registry()
+    for entry in sorted(entry_points(group="bidsconn"), key=lambda entry: entry.name):
+        origin = f" ({entry.dist.name} {entry.dist.version})" if entry.dist else ""
+        try:
+            registry.register(entry.load(), entry.name + origin)
+        except (Exception, SystemExit) as error:
+            cause = f"the plugin {entry.name}{origin} failed to load: {error}"
+            registry.failures.append(PluginError(cause, "Update or uninstall it."))
+    return registry
+
+
+def _find(kind: str, name: str, records: Mapping[str, T]) -> T:
+    if name not in records:
+        raise UsageError(f"no {kind} is named '{name}'", suggest(name, records))
+    return records[name]
+
+
+def _checked(record: Any, kind: type) -> Reader | Measure | Analysis:
+    if not isinstance(record, Reader | Measure | Analysis) or not isinstance(record, kind):
+        raise TypeError(f"a hook yielded {type(record).__name__} in place of {kind.__name__}")
+    if not record.name or record.name != as_label(record.name):
+        raise ValueError(f"the name '{record.name}' must be letters and digits, as files carry it")
+    if not isinstance(record, Reader) and not is_dataclass(record.options):
+        raise TypeError(f"the options of '{record.name}' must be a dataclass")
+    if isinstance(record, Analysis) and (unknown := sorted(set(record.needs) - set(NEEDS))):
+        raise ValueError(f"'{record.name}' needs '{unknown[0]}'. {suggest(unknown[0], NEEDS)}")
+    return record

@@ -1,0 +1,1 @@
+"""The built-in plugins. Each registers and runs as a third-party plugin does."""
