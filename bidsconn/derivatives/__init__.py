@@ -1,0 +1,1 @@
+"""The only place that names, writes and re-reads output files."""

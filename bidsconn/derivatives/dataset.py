@@ -1,0 +1,95 @@
+"""The files at the root of an output folder, which many jobs share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from bidsconn.derivatives.storage import locked, read_json, to_json, write_bytes
+from bidsconn.errors import BidsconnError, ExitCode, UsageError
+from bidsconn.model.inputs import Dataset
+from bidsconn.version import __version__
+
+FORMAT_VERSION = 1
+BIDS_VERSION = "1.11.0"
+# What BIDS does not specify yet. The validator wants folders without a trailing slash.
+IGNORED = ("*.html", "*.bib", "figures", "group", "log", "/atlas-*_dseg.*", "*_stat-*", "*_desc-*")
+
+
+def prepare(root: Path, inputs: Iterable[Dataset], name: str = "bidsconn") -> None:
+    """Create or update an output dataset, whose pipeline is `name`. Refuse any other folder."""
+    inputs = list(inputs)
+    for dataset in inputs:
+        if root.resolve() == dataset.root.resolve():
+            remedy = "Inputs are never changed: give another, such as derivatives/bidsconn."
+            raise UsageError("the output folder is an input dataset", remedy, path=root)
+    path = root / "dataset_description.json"
+    try:
+        if path.exists() and (owner := Dataset("", root, read_json(path)).pipeline) != name:
+            cause = f"the output folder holds another dataset ({owner or 'no pipeline is named'})"
+            raise UsageError(cause, "Give a new or empty folder.", path=root)
+        with locked(root, "dataset"):
+            known = check_format(root) if path.exists() else {}
+            write_if_changed(path, to_json(_description(root, name, inputs, known)))
+            ignore = root / ".bidsignore"
+            lines = ignore.read_text().splitlines() if ignore.exists() else []
+            write_if_changed(ignore, "\n".join([*dict.fromkeys([*lines, *IGNORED]), ""]).encode())
+    except OSError as error:
+        raise BidsconnError(
+            f"the output folder cannot be written ({error.strerror})",
+            "Give a folder that you may write to; in a container, mount it without :ro.",
+            path=root,
+            code=ExitCode.CANNOT_CREATE,
+        ) from None
+
+
+def check_format(root: Path) -> dict[str, Any]:
+    """Read an output folder's description, and refuse one from a later release."""
+    description = read_json(root / "dataset_description.json")
+    if (found := description.get("BidsconnFormat", FORMAT_VERSION)) > FORMAT_VERSION:
+        cause = f"it has output format {found}, and this release reads up to {FORMAT_VERSION}"
+        raise BidsconnError(cause, "Update bidsconn.", path=root, code=ExitCode.INVALID_DATASET)
+    return description
+
+
+def write_if_changed(path: Path, content: bytes) -> None:
+    """Write a shared file, unless it already has this content."""
+    if not path.exists() or path.read_bytes() != content:
+        write_bytes(path, content)
+
+
+@cache
+def software() -> dict[str, Any]:
+    """The sidecar keys that say what made a file."""
+    versions = {name: version(name) for name in ("numpy", "scipy")}
+    return {"Software": "bidsconn", "SoftwareVersions": {"bidsconn": __version__, **versions}}
+
+
+def _description(
+    root: Path, name: str, inputs: list[Dataset], known: Mapping[str, Any]
+) -> dict[str, Any]:
+    generator: dict[str, Any] = {"Name": name, "Version": __version__}
+    if tag := os.environ.get("BIDSCONN_CONTAINER"):
+        singularity = {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"} & os.environ.keys()
+        generator["Container"] = {"Type": "singularity" if singularity else "docker", "Tag": tag}
+    links = {d.name: os.path.relpath(d.root.resolve(), root.resolve()) for d in inputs}
+    links = {**known.get("DatasetLinks", {}), **links}
+    sources = {
+        source["URL"]: source for source in known.get("SourceDatasets", []) if "URL" in source
+    }
+    for dataset in inputs:
+        url = f"bids:{dataset.name}:"
+        sources[url] = {"URL": url} | ({"Version": dataset.version} if dataset.version else {})
+    return {
+        "Name": "Brain connectivity",
+        **known,
+        "BIDSVersion": BIDS_VERSION,
+        "DatasetType": "derivative",
+        "BidsconnFormat": FORMAT_VERSION,
+        "GeneratedBy": [generator],
+        **({"DatasetLinks": links, "SourceDatasets": list(sources.values())} if links else {}),
+    }

@@ -1,0 +1,89 @@
+"""Whole files or none: atomic writes, locks, JSON and digests."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+import orjson
+import xxhash
+
+from bidsconn.errors import DataError
+
+# Larger files are told apart by size and time, as hashing them would cost as much as reading them.
+HASHED_BYTES = 64 * 1024**2
+
+
+def write_bytes(path: Path, content: bytes) -> Path:
+    """Write under a hidden name, then rename, so that no reader ever sees part of a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+    return path
+
+
+def sweep(folder: Path, prefix: str = "", *, recursive: bool = True) -> None:
+    """Remove what killed writers left. The caller holds the lock of those files."""
+    for path in (folder.rglob if recursive else folder.glob)(f".{escape(prefix)}*.tmp"):
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(root: Path, name: str) -> Iterator[None]:
+    """Let one job at a time into this block. The lock ends with its process."""
+    from filelock import FileLock
+
+    with FileLock(root / "logs" / ".locks" / name):
+        yield
+
+
+def to_json(content: Any) -> bytes:
+    """Indented JSON, in which NaN is null and a path is text."""
+    flags = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+    return orjson.dumps(content, default=str, option=flags)
+
+
+def write_json(path: Path, content: Any) -> Path:
+    """Write a JSON file."""
+    return write_bytes(path, to_json(content))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a JSON object."""
+    try:
+        content = orjson.loads(path.read_text("utf-8-sig", "replace"))
+    except orjson.JSONDecodeError as error:
+        raise DataError(
+            f"it is not valid JSON ({error})", "Mend or replace it.", path=path
+        ) from None
+    if not isinstance(content, dict):
+        raise DataError("it holds no JSON object", "Mend or replace it.", path=path)
+    return content
+
+
+def digest(path: Path) -> str:
+    """A short text that changes when the file does; "" if it cannot be read."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+        if status.st_size > HASHED_BYTES:
+            return f"{status.st_size}@{status.st_mtime_ns // 10**6}"
+        return xxhash.xxh3_64_hexdigest(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short text that changes when any of the JSON-like parts does."""
+    flags = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY
+    return xxhash.xxh3_128_hexdigest(orjson.dumps(parts, default=str, option=flags))

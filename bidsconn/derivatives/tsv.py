@@ -1,0 +1,93 @@
+"""The tables that bidsconn writes, laid out as XCP-D's are."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from bidsconn.derivatives.storage import write_bytes
+from bidsconn.errors import DataError
+
+MISSING = "n/a"
+# What a spreadsheet would run as a formula, with any apostrophes that already guard it.
+_FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.]+(?:[eE][-+]?\d+)?$))")
+
+
+def write_series(path: Path, names: Sequence[str], values: np.ndarray) -> Path:
+    """Write (volumes, regions) under a header of region names."""
+    return write_bytes(path, _text([names]) + b"\n".join(_rows(values)) + b"\n")
+
+
+def write_matrix(path: Path, names: Sequence[str], values: np.ndarray) -> Path:
+    """Write a square matrix, with region names in the header and in a first column ``Node``."""
+    labels = _text([name] for name in names).splitlines()
+    rows = [label + b"\t" + row for label, row in zip(labels, _rows(values), strict=True)]
+    return write_bytes(path, _text([["Node", *names]]) + b"\n".join(rows) + b"\n")
+
+
+def write_rows(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> Path:
+    """Write a table of mixed values."""
+    return write_bytes(path, _text([header]) + _text(rows))
+
+
+def read_rows(path: Path) -> list[dict[str, str]]:
+    """Read what `write_rows` wrote; a missing value is ""."""
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = csv.DictReader(file, delimiter="\t", restval="")
+        return [
+            {k: "" if v == MISSING else _unguard(v) for k, v in row.items() if k} for row in rows
+        ]
+
+
+def read_numbers(path: Path, *, square: bool) -> tuple[list[str], np.ndarray]:
+    """Read the region names and values of a series or, if `square`, of a matrix."""
+    content = path.read_bytes()
+    header, *lines = content.splitlines() or [b""]
+    try:
+        cells = next(csv.reader([header.decode()], delimiter="\t"))
+        names = [_unguard(name) for name in cells[square:]]
+        if square:
+            lines = [line.partition(b"\t")[2] for line in lines]
+        body = b"],[".join(lines).replace(b"\t", b",").replace(b"n/a", b"null")
+        values = np.array(orjson.loads(b"[[" + body + b"]]"), float)
+        whole = content.endswith(b"\n") and values.shape[1] == len(names) > 0
+    except (ValueError, TypeError, csv.Error):
+        whole = False
+    if not whole or (square and len(values) != len(names)):
+        cause = "it is cut short, or was changed after bidsconn wrote it"
+        raise DataError(cause, "Run the command that wrote it again.", path=path)
+    return names, values
+
+
+def _rows(values: np.ndarray) -> list[bytes]:
+    """Format numbers with a JSON encoder: it is exact, and 20 times as fast as the CSV writers."""
+    text = orjson.dumps(np.ascontiguousarray(values, float), option=orjson.OPT_SERIALIZE_NUMPY)
+    text = text.replace(b"null", b"n/a") if not np.isfinite(values).all() else text
+    return text[2:-2].replace(b",", b"\t").split(b"]\t[")
+
+
+def _text(rows: Iterable[Iterable[Any]]) -> bytes:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, delimiter="\t", lineterminator="\n")
+    writer.writerows([_cell(value) for value in row] for row in rows)
+    return buffer.getvalue().encode()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        text = re.sub(r"[\t\r\n]", " ", value)
+        return "'" + text if _FORMULA.match(text) else text or MISSING
+    if isinstance(value, float | np.floating):
+        return float(value) if np.isfinite(value) else MISSING
+    return MISSING if value is None or str(value) in ("<NA>", "NaT") else value
+
+
+def _unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -1,0 +1,43 @@
+"""Finds one participant's files without indexing the dataset."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from bidsconn.entities import parse_name
+
+
+@dataclass(frozen=True)
+class BidsFile:
+    """A path, and the parts of its name."""
+
+    path: Path
+    entities: dict[str, str]
+    suffix: str
+    extension: str
+
+
+def participant_files(root: Path, participant: str, datatype: str) -> list[BidsFile]:
+    """The files of ``sub-<participant>/[ses-*/]<datatype>``, sorted, broken links included."""
+    top = root / f"sub-{participant}"
+    folders = [top / datatype, *sorted(top.glob(f"ses-*/{datatype}"))]
+    paths = [path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir())]
+    return [BidsFile(path, *parse_name(path)) for path in paths if path.name.startswith("sub-")]
+
+
+def participant_labels(root: Path) -> Iterator[str]:
+    """The labels of a dataset's ``sub-*`` folders, in no order, as they are found."""
+    with os.scandir(root) as entries:
+        for entry in entries:
+            if entry.name.startswith("sub-") and entry.is_dir():
+                yield entry.name.removeprefix("sub-")
+
+
+def sample_files(root: Path, datatype: str) -> Iterator[BidsFile]:
+    """The files of a few participants, to recognise a dataset that has no description."""
+    for participant in islice(participant_labels(root), 20):
+        yield from participant_files(root, participant, datatype)

@@ -1,0 +1,1 @@
+"""Cohorts with a known truth, shared by the demo, the tests and the benchmarks."""
