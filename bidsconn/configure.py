@@ -28,6 +28,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
         if name in types:
             if value is not None:
                 flags[name] = _as_text(value, types[name])
+        elif name == "options" and isinstance(value, Mapping):
+            options |= build_settings(value).options
         elif name not in plugins:
             raise UsageError(f"there is no option '{key}'", suggest(name, [*types, *plugins]))
         elif isinstance(value, Mapping):

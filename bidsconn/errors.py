@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from concurrent.futures import BrokenExecutor
 from difflib import get_close_matches
 from enum import IntEnum
 from os import PathLike
@@ -105,6 +106,16 @@ def explain(error: Exception) -> BidsconnError:
             path=error.filename,
             code=ExitCode.MISSING_INPUT if missing else ExitCode.IO,
         )
-    if isinstance(error, MemoryError):
-        return BidsconnError("out of memory", "Give the job more memory, or lower --nprocs.")
+    if isinstance(error, MemoryError | BrokenExecutor):
+        return BidsconnError(
+            "a worker was killed or ran out of memory",
+            "Give the job more memory or lower --nprocs, and run it again: what is done is kept.",
+            code=ExitCode.TEMPORARY,
+        )
     return BidsconnError(f"{type(error).__name__}: {error}", "The log has the traceback.")
+
+
+def exit_code(codes: Iterable[int]) -> int:
+    """The code of a run with these failures: the one that they share, else the general one."""
+    distinct = set(codes) or {ExitCode.OK}
+    return int(distinct.pop() if len(distinct) == 1 else ExitCode.FAILURE)

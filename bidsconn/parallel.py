@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 import warnings
@@ -72,13 +73,26 @@ class Workers:
         else:
             # Forked workers inherit the function and its arrays, so that neither is copied.
             fork = multiprocessing.get_context("fork")
-            processes = ProcessPoolExecutor(size, fork, _enter, (function, tasks))
+            processes = ProcessPoolExecutor(size, fork, _enter_process, (function, tasks))
             results = _drain(processes, len(tasks), size)
         return track(results, len(tasks), description)
 
 
 def _enter(function: Callable[[Any], Any], tasks: list[Any]) -> None:
     _worker.busy, _worker.function, _worker.tasks = True, function, tasks
+
+
+def _enter_process(function: Callable[[Any], Any], tasks: list[Any]) -> None:
+    _enter(function, tasks)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A worker whose run was killed would otherwise wait for tasks for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run(position: int) -> Any:

@@ -24,11 +24,12 @@ class Selection:
     filters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def accepts(self, datatype: str, entities: Mapping[str, str]) -> bool:
-        """Whether a file passes. One that lacks a session or a task passes those two options."""
-        for key, labels in (("ses", self.sessions), ("task", self.tasks)):
-            if labels and key in entities and not _matches(entities[key], list(labels)):
-                return False
-        wanted = self.filters.get(datatype, {})
+        """Whether a file passes. `filters` override `sessions` and `tasks`, which a file without
+        that entity passes.
+        """
+        options = {"ses": list(self.sessions), "task": list(self.tasks)}
+        wanted = {key: labels for key, labels in options.items() if labels and key in entities}
+        wanted |= self.filters.get(datatype, {})
         return all(_matches(entities.get(key), value) for key, value in wanted.items())
 
 

@@ -36,6 +36,14 @@ class Choices:
         values = {**self.options.get(plugin.name, {}), **overrides}
         return build_options(plugin.name, plugin.options, values)
 
+    def describe_sc(self) -> dict[str, Any]:
+        """The choices that shape SC, for sidecars."""
+        return {key: getattr(self, key) for key in ("sc_measure", "sc_transform", "sc_density")}
+
+    def describe(self) -> dict[str, Any]:
+        """The choices that shape FC and SC, for sidecars."""
+        return {"fc_measure": self.fc_measure, **self.describe_sc()}
+
     def weight(self, available: Iterable[Collection[str]]) -> str | None:
         """The measured SC to use, given the diffusion matrices that each person has.
 

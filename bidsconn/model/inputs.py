@@ -55,6 +55,8 @@ class Request:
         Gives the atlases to extract regions with: those of ``--atlas``, else those that the
         datasets hold, else the default. It raises if one has yet to be fetched, so readers of
         ready-made tables do not call it.
+    atlas_names
+        The names that ``--atlas`` asks for, so that work on others can be skipped; empty for all.
     denoise
         The value of ``--denoise``.
     figures
@@ -64,6 +66,7 @@ class Request:
     participant: str
     selection: Selection = field(default_factory=Selection)
     atlases: Callable[[], list[Atlas]] = list
+    atlas_names: tuple[str, ...] = ()
     denoise: str = "simple"
     figures: bool = True
 

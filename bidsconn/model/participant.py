@@ -88,6 +88,8 @@ class Participant:
         ``sub-<label>``.
     regions
         The regions of every array here.
+    fc_measure, sc_measure
+        The names of the measures that `fc` and `sc` hold.
     """
 
     def __init__(
@@ -99,6 +101,7 @@ class Participant:
         weight: str | None,
     ) -> None:
         self.id, self.session, self.regions = person.id, person.session, regions
+        self.fc_measure, self.sc_measure = choices.fc_measure, choices.sc_measure or weight
         self._person, self._kept, self._choices, self._weight = person, kept, choices, weight
 
     def __repr__(self) -> str:

@@ -36,9 +36,11 @@ def build_options(owner: str, kind: type[T], values: Mapping[str, Any]) -> T:
             raise UsageError(f"{owner} has no option '{spelling}'", suggest(name, known))
         if get_origin(types[name]) is tuple and not isinstance(value, list | tuple):
             value = (
-                [part.strip() for part in value.split(",")] if isinstance(value, str) else [value]
+                [part.strip() for part in value.strip("[]").split(",")]
+                if isinstance(value, str)
+                else [value]
             )
-        given[name] = value
+        given[name] = None if value == "null" else value
     try:
         return TypeAdapter(kind).validate_python(given)
     except ValidationError as error:

@@ -29,6 +29,7 @@ class Registry:
     measures: dict[str, Measure] = field(default_factory=dict)
     analyses: dict[str, Analysis] = field(default_factory=dict)
     providers: dict[tuple[str, str], str] = field(default_factory=dict)
+    modules: dict[str, str] = field(default_factory=dict)
     failures: list[PluginError] = field(default_factory=list)
 
     def register(self, plugin: object, provider: str) -> None:
@@ -46,6 +47,7 @@ class Registry:
             for yielded in getattr(manager.hook, hook)()
             for record in yielded
         ]
+        self.modules[provider] = getattr(plugin, "__name__", "")
         for record in records:
             self.add(record, provider)
 

@@ -74,7 +74,7 @@ class Design:
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        """One indicator per site, which together hold the intercept, and the z-scored covariates."""
+        """An indicator per site, which together hold the intercept, and the z-scored covariates."""
         centred = self.covariates - self.covariates.mean(axis=0)
         varying = centred[:, np.ptp(self.covariates, axis=0) > 0]
         return np.c_[np.eye(len(self.site_names))[self.sites], varying / varying.std(axis=0)]

@@ -75,5 +75,5 @@ def fdr(p: ArrayLike) -> np.ndarray:
 
 
 def _less_rounding(values: np.ndarray) -> np.ndarray:
-    """Lower a statistic slightly, so that a draw that equals it but for rounding counts as a tie."""
+    """Lower a statistic slightly, so that a draw that equals it but for rounding ties."""
     return values * (1 - 1e-9 * np.sign(values))

@@ -1,0 +1,7 @@
+"""``python -m bidsconn``."""
+
+import sys
+
+from bidsconn.cli import main
+
+sys.exit(main())

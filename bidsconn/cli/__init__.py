@@ -1,0 +1,56 @@
+"""The command line. It parses, hands over, and turns errors into messages and exit codes.
+
+Each command is a module with ``configure(parser)`` and ``run(arguments)``, and imports what is
+heavy only when it runs.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from bidsconn.cli.parser import COMMANDS, Parser, hyphenated
+from bidsconn.errors import BidsconnError, ExitCode, explain
+
+log = logging.getLogger("bidsconn")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
+    words = [hyphenated(word) for word in (sys.argv[1:] if argv is None else argv)]
+    if "numpy" not in sys.modules:
+        # Work is spread by the parallel map. Threads beneath it would overrun a job's allocation.
+        for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+            os.environ[name] = "1"
+    _log_to_console()
+    name = words.pop(0) if words and words[0] in COMMANDS else ""
+    try:
+        command = import_module(f"bidsconn.cli.{name or 'levels'}_command")
+        parser = Parser(prog=f"bidsconn {name}".strip(), description=COMMANDS.get(name))
+        command.configure(parser)
+        return int(command.run(parser.parse_args(words)))
+    except SystemExit as finished:  # --help and --version
+        return int(finished.code or 0)
+    except KeyboardInterrupt:
+        log.error("interrupted. What is done is kept: the same command does the rest.")
+        return ExitCode.INTERRUPTED
+    except (BidsconnError, OSError, MemoryError) as error:
+        log.error("%s", failure := explain(error))
+        return int(failure.code)
+
+
+class _Console(logging.Handler):
+    """Prints messages, and leaves tracebacks to the log files."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def _log_to_console() -> None:
+    log.setLevel(logging.DEBUG)
+    if not any(isinstance(handler, _Console) for handler in log.handlers):
+        log.addHandler(_Console(logging.INFO))

@@ -1,0 +1,45 @@
+"""An argument parser whose mistakes are worded, and exit, as every other error does."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from bidsconn.errors import UsageError, suggest
+
+COMMANDS = {
+    "import": "turn plain per-subject files into a dataset for the two levels",
+    "atlases": "list atlases, or fetch them into the cache",
+    "simulate": "write a cohort with a known truth",
+    "demo": "simulate a study, run both levels, and print the report's path",
+    "plugins": "list plugins, start one, or check one",
+    "slurm": "print a script that runs both levels on a cluster",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes no abbreviations, which would break when an option is added."""
+
+    def __init__(self, **settings: Any) -> None:
+        formatter = {"formatter_class": argparse.RawDescriptionHelpFormatter}
+        super().__init__(allow_abbrev=False, **(formatter | settings))
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, f"See '{self.prog} --help'.")
+
+    def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        arguments, unknown = self.parse_known_args(args, namespace)
+        if flags := [word.partition("=")[0] for word in unknown if word.startswith("-")]:
+            known = self._option_string_actions
+            raise UsageError(f"there is no option {flags[0]}", suggest(flags[0], known))
+        if unknown:
+            self.error(f"'{unknown[0]}' was not expected")
+        return arguments
+
+
+def hyphenated(word: str) -> str:
+    """Spell ``--participant_label`` as ``--participant-label``."""
+    flag, equals, value = word.partition("=")
+    is_flag = flag.startswith("--") and " " not in flag
+    return flag.replace("_", "-") + equals + value if is_flag else word

@@ -1,0 +1,132 @@
+"""An analysis's files: summary, tables, matrices, maps and figures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bidsconn.derivatives import tsv
+from bidsconn.derivatives.atlas_files import table_path
+from bidsconn.derivatives.dataset import software
+from bidsconn.derivatives.figures import write_figures
+from bidsconn.derivatives.items import matrix_sidecar, write_table
+from bidsconn.derivatives.storage import read_json, write_bytes, write_json
+from bidsconn.entities import compose_name, parse_name
+from bidsconn.errors import DataError
+from bidsconn.model.regions import Atlas, Regions
+from bidsconn.model.result import Result, Table
+from bidsconn.report.section import Section, section_of
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where one result goes: every file there whose entities are these, but for ``stat``."""
+
+    root: Path
+    folder: Path
+    entities: Mapping[str, str]
+    atlas: Atlas
+    written: list[Path] = field(default_factory=list)
+
+    def path(self, stat: str | None, suffix: str, extension: str) -> Path:
+        return self.folder / compose_name({**self.entities, "stat": stat}, suffix, extension)
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    @property
+    def index(self) -> Path:
+        """The file that the report is built from. It is written last, and removed first."""
+        return self.path(None, "report", ".json")
+
+    def stored(self) -> Section | None:
+        """The section that an earlier run left, if all its files are there."""
+        try:
+            section = Section.from_json(read_json(self.index))
+        except (OSError, DataError, KeyError, TypeError):
+            return None
+        return section if all((self.root / path).exists() for path in section.files) else None
+
+    def clear(self) -> None:
+        """Remove an earlier result."""
+        own = parse_name(self.index)[0]
+        self.index.unlink(missing_ok=True)
+        for path in self.folder.glob("*_*"):
+            entities = parse_name(path)[0]
+            if {key: value for key, value in entities.items() if key != "stat"} == own:
+                path.unlink(missing_ok=True)
+
+
+def write_result(
+    to: Destination,
+    name: str,
+    result: Result,
+    regions: Regions,
+    provenance: Mapping[str, Any],
+    *,
+    figures: bool,
+) -> Section:
+    """Write a result over `regions`, with a row for every region of the atlas."""
+    summary = to.path(None, "summary", ".json")
+    common = {**provenance, **software()}
+    # A cohort's many sources are listed once, in its summary.
+    brief = {
+        "Sources": [f"bids::{to.relative(summary)}"],
+        "Options": common["Options"],
+        **software(),
+    }
+    section = section_of(name, result)
+    for (key, table), preview in zip(result.tables.items(), section.tables, strict=True):
+        path, whole = to.path(key, "table", ".tsv"), _with_every_region(table, to.atlas.regions)
+        to.written.extend(write_table(path, whole, brief))
+        preview.path = to.relative(path)
+        if to.atlas.image and whole is not table:
+            preview.maps = _write_maps(to, key, whole, brief)
+    for key, matrix in result.matrices.items():
+        path = to.path(key, "relmat", ".tsv")
+        values = to.atlas.regions.align(np.asarray(matrix, float), regions.names, square=True)
+        sidecar = matrix_sidecar(key, values, table_path(to.root, to.atlas.name).name)
+        to.written.append(tsv.write_matrix(path, to.atlas.regions.names, values))
+        to.written.append(write_json(path.with_suffix(".json"), sidecar | brief))
+        section.matrices[key] = to.relative(path)
+    to.written.append(write_json(summary, result.summary | common))
+    section.summary_path = to.relative(summary)
+    if figures:
+        drawn, faults = write_figures(result.figures, lambda key: to.path(key, "figure", ".svg"))
+        to.written.extend(drawn)
+        section.figures = {to.relative(path): caption for path, caption in drawn.items()}
+        section.notes += faults
+    section.files = [to.relative(path) for path in to.written]
+    return section
+
+
+def _with_every_region(table: Table, regions: Regions) -> Table:
+    frame = table.frame
+    if "region" not in frame or not frame["region"].is_unique:
+        return table
+    if frame.empty or not set(frame["region"]) <= set(regions):
+        return table
+    counts = dict.fromkeys(frame.select_dtypes(["integer", "bool"]), object)
+    whole = frame.astype(counts).set_index("region").reindex(list(regions))
+    return Table(whole.reset_index(), table.columns, table.caption, table.maps)
+
+
+def _write_maps(
+    to: Destination, key: str, table: Table, provenance: Mapping[str, Any]
+) -> dict[str, str]:
+    from bidsconn.atlases.maps import map_image
+
+    paths = {}
+    for column in table.maps:
+        content, extension = map_image(to.atlas, table.frame[column].to_numpy(float))
+        stat = f"{key}+{column}"
+        space = {"SpatialReference": to.atlas.space} if to.atlas.space else {}
+        sidecar = {"Description": table.columns[column], **space, **provenance}
+        image = write_bytes(to.path(stat, "statmap", extension), content)
+        to.written.extend([image, write_json(to.path(stat, "statmap", ".json"), sidecar)])
+        paths[column] = to.relative(image)
+    return paths

@@ -1,0 +1,1 @@
+"""HTML pages that are self-contained and readable offline."""

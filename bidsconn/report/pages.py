@@ -1,0 +1,101 @@
+"""Fills the templates. Every value is escaped, and every figure is embedded as an image."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bidsconn.entities import ENTITIES
+from bidsconn.errors import BidsconnError, some
+from bidsconn.report.answers import Answer
+from bidsconn.report.section import Section
+from bidsconn.settings import Settings
+from bidsconn.version import __version__
+from bidsconn.wording import format_p, format_value
+
+if TYPE_CHECKING:
+    from bidsconn.derivatives.record import Record
+    from bidsconn.model.study import Study
+    from bidsconn.report.participant import Overview
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One study of the group report.
+
+    `notes` counts people per note, `dropped` lists what members lost, and `missing` counts, per
+    region, the people who lack it in FC and in SC.
+    """
+
+    study: Study
+    sections: list[Section]
+    answers: list[Answer]
+    data_paragraph: str
+    notes: list[tuple[str, int]]
+    dropped: Mapping[str, list[str]]
+    missing: list[tuple[str, int, int]]
+
+
+def group_page(
+    root: Path, chapters: Sequence[Chapter], settings: Settings, failures: Sequence[BidsconnError]
+) -> str:
+    """The group report."""
+    defaults = asdict(Settings())
+    changed = {key: value for key, value in asdict(settings).items() if value != defaults[key]}
+    return render("group.html", root=root, chapters=chapters, settings=changed, failures=failures)
+
+
+def participant_page(
+    record: Record, overviews: Sequence[Overview], sections: Sequence[Section]
+) -> str:
+    """A participant's report."""
+    values = {"record": record, "overviews": overviews, "sections": sections}
+    return render("participant.html", root=record.root, **values)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill one template."""
+    return _environment().get_template(template).render(version=__version__, **values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bidsconn.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": format_value,
+        "p": format_p,
+        "some": some,
+        "embedded": _embedded,
+        "scope": _scope,
+        "by_reason": _by_reason,
+    }
+    return environment
+
+
+def _embedded(svg: Path | bytes) -> str:
+    content = svg if isinstance(svg, bytes) else svg.read_bytes()
+    return "data:image/svg+xml;base64," + b64encode(content).decode()
+
+
+def _scope(entities: Mapping[str, str]) -> str:
+    shown = [key for key in ENTITIES if key != "sub" and entities.get(key)]
+    return ", ".join(f"{ENTITIES[key]} {entities[key]}" for key in shown)
+
+
+def _by_reason(reasons: Mapping[str, str]) -> list[tuple[str, list[str]]]:
+    people: dict[str, list[str]] = {}
+    for id, reason in sorted(reasons.items()):
+        people.setdefault(reason, []).append(id)
+    return sorted(people.items(), key=lambda item: -len(item[1]))

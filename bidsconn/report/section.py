@@ -1,0 +1,81 @@
+"""What a report shows of one analysis. It is stored, so that a reused result needs no rerun."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from bidsconn.model.result import Finding, Result, Table
+from bidsconn.wording import format_value
+
+PREVIEW_ROWS = 150
+
+
+@dataclass
+class Preview:
+    """The first rows of a table, as text. Paths are from the output folder."""
+
+    name: str
+    caption: str
+    columns: dict[str, str]
+    rows: list[list[str]]
+    total: int
+    path: str = ""
+    maps: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Section:
+    """An analysis's outcome. `figures` maps files to captions, and is None if none were drawn."""
+
+    name: str
+    description: str = ""
+    status: Literal["done", "skipped", "failed"] = "done"
+    message: str = ""
+    code: int = 0
+    fingerprint: str = ""
+    summary: dict[str, Any] = field(default_factory=dict)
+    summary_path: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    methods: str = ""
+    references: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    regions_left_out: list[str] = field(default_factory=list)
+    tables: list[Preview] = field(default_factory=list)
+    matrices: dict[str, str] = field(default_factory=dict)
+    figures: dict[str, str] | None = None
+    files: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Section:
+        findings = [Finding(**finding) for finding in content["findings"]]
+        tables = [Preview(**table) for table in content["tables"]]
+        return cls(**(content | {"findings": findings, "tables": tables}))
+
+
+def section_of(name: str, result: Result) -> Section:
+    """The part of a section that does not depend on files."""
+    return Section(
+        name,
+        summary=result.summary,
+        findings=[_in_plain_numbers(finding) for finding in result.findings],
+        notes=list(result.notes),
+        methods=result.methods,
+        references=list(result.references),
+        tables=[preview(key, table) for key, table in result.tables.items()],
+    )
+
+
+def preview(name: str, table: Table) -> Preview:
+    """Format a table's first rows."""
+    head = table.frame.head(PREVIEW_ROWS).itertuples(index=False)
+    rows = [[format_value(value) for value in row] for row in head]
+    return Preview(name, table.caption, dict(table.columns), rows, len(table.frame))
+
+
+def _in_plain_numbers(finding: Finding) -> Finding:
+    numbers = {key: getattr(finding, key) for key in ("value", "null", "p")}
+    plain = {k: None if format_value(v) == "n/a" else float(v) for k, v in numbers.items()}
+    return replace(finding, **plain)  # type: ignore[arg-type]

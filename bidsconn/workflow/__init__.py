@@ -1,0 +1,1 @@
+"""The two levels: finding inputs, deciding what is out of date, and dispatching plugins."""

@@ -1,0 +1,118 @@
+"""Finds the input datasets and their participants, without indexing their files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bidsconn.derivatives.storage import read_json
+from bidsconn.entities import as_label, comparable
+from bidsconn.errors import BidsconnError, ExitCode, MissingInputError, UsageError, some, suggest
+from bidsconn.model.inputs import Dataset
+from bidsconn.readers.layout import participant_labels
+from bidsconn.selection import Selection, parse_filters
+from bidsconn.settings import Settings
+
+
+@dataclass(frozen=True)
+class Datasets:
+    """The input datasets, and the BIDS URIs of their files."""
+
+    members: tuple[Dataset, ...]
+
+    def __iter__(self) -> Iterator[Dataset]:
+        return iter(self.members)
+
+    def uri(self, path: Path) -> str | None:
+        """A file's URI in the innermost dataset that holds it."""
+        path = Path(os.path.normpath(path.absolute()))
+        holders = [dataset for dataset in self if path.is_relative_to(dataset.root)]
+        if not holders:
+            return None
+        holder = max(holders, key=lambda dataset: len(dataset.root.parts))
+        return f"bids:{holder.name}:{path.relative_to(holder.root).as_posix()}"
+
+    def path(self, uri: str) -> Path | None:
+        """The file that a URI names; None if its dataset is not among these."""
+        _, name, relative = uri.split(":", 2)
+        return next((dataset.root / relative for dataset in self if dataset.name == name), None)
+
+
+def find_datasets(bids_dir: Path | None, extra: Sequence[str], output: Path) -> Datasets:
+    """BIDS_DIR and each NAME=PATH, with the pipelines under their ``derivatives`` folders."""
+    given: list[tuple[str, Path]] = [("", bids_dir)] if bids_dir else []
+    for text in extra:
+        name, equals, path = text.partition("=")
+        given.append((name, Path(path).expanduser()) if equals else (Path(text).name, Path(text)))
+    found: dict[str, Dataset] = {}
+    for name, root in given:
+        if not root.is_dir():
+            raise MissingInputError("there is no such folder", "Check the path.", path=root)
+        if root.resolve() == output.resolve():
+            remedy = "Inputs are never changed: give another, such as derivatives/bidsconn."
+            raise UsageError("the output folder is an input dataset", remedy, path=output)
+        top = _open(Path(os.path.normpath(root.absolute())), name)
+        for dataset in [top, *_pipelines(top.root, output)]:
+            if any(dataset.root == other.root for other in found.values()):
+                continue
+            label = dataset.name
+            while label in found:
+                label += "+"
+            found[label] = Dataset(label, dataset.root, dataset.description)
+    return Datasets(tuple(found.values()))
+
+
+def choose_participants(roots: Collection[Path], wanted: Sequence[str]) -> list[str]:
+    """The labels asked for, or all. Asking by exact label lists no folder."""
+    labels = list(dict.fromkeys(label.removeprefix("sub-") for label in wanted))
+    exact = [label for label in labels if label == as_label(label)]
+    exact = [label for label in exact if any((root / f"sub-{label}").is_dir() for root in roots)]
+    if labels and exact == labels:
+        return labels
+    known = sorted({label for root in roots for label in participant_labels(root)})
+    for position, label in enumerate(labels):
+        alike = [other for other in known if _plain(other) == _plain(label)]
+        if label not in known and len(alike) != 1:
+            cause = f"{some(roots)} has no participant '{label}'"
+            raise BidsconnError(cause, suggest(label, known), code=ExitCode.NOTHING_MATCHED)
+        labels[position] = label if label in known else alike[0]
+    return list(dict.fromkeys(labels)) or known
+
+
+def selection_of(settings: Settings) -> Selection:
+    """The user's filters."""
+    filters = {}
+    if settings.bids_filter_file:
+        path = Path(settings.bids_filter_file)
+        try:
+            filters = parse_filters(read_json(path))
+        except UsageError as error:
+            raise UsageError(error.cause, error.remedy, path=path) from None
+    sessions = tuple(label.removeprefix("ses-") for label in settings.session_label)
+    tasks = tuple(label.removeprefix("task-") for label in settings.task_id)
+    return Selection(sessions, tasks, filters)
+
+
+def _open(root: Path, name: str) -> Dataset:
+    path = root / "dataset_description.json"
+    description = read_json(path) if path.exists() else {}
+    # BIDS_DIR is named after its pipeline, which stays the same wherever it is mounted.
+    label = as_label(name or Dataset("", root, description).pipeline)
+    return Dataset(label or "input", root, description)
+
+
+def _pipelines(root: Path, output: Path, depth: int = 2) -> Iterator[Dataset]:
+    """Pipelines under ``derivatives``, and fMRIPrep's and QSIPrep's older folders in the root."""
+    older = [root / name for name in ("fmriprep", "qsirecon", "xcp_d")]
+    for folder in [*older, *sorted((root / "derivatives").glob("[!.]*"))]:
+        if folder.is_dir() and folder.resolve() != output.resolve():
+            dataset = _open(folder, folder.name)
+            if dataset.pipeline != "bidsconn":
+                yield dataset
+                yield from _pipelines(folder, output, depth - 1) if depth > 1 else ()
+
+
+def _plain(label: str) -> str:
+    return comparable(as_label(label).lower())

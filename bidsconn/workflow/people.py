@@ -1,0 +1,165 @@
+"""Turns one participant's stored entries into a `Person` per atlas, task and session."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, NoReturn, TypeVar
+
+import numpy as np
+
+from bidsconn.derivatives import items, tsv
+from bidsconn.derivatives.atlas_files import read_atlas
+from bidsconn.derivatives.record import SERIES, Entry
+from bidsconn.derivatives.storage import fingerprint
+from bidsconn.entities import comparable
+from bidsconn.errors import UsageError, some
+from bidsconn.model.inputs import Matrix, Series
+from bidsconn.model.participant import Person, Stored
+from bidsconn.model.regions import Atlas
+from bidsconn.model.runs import Run
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+# Entities that tell a person's runs apart. Any other that differs marks a version of the same data.
+REPEATS = ("run", "dir", "acq")
+
+
+class Scope(NamedTuple):
+    """What makes a cohort of its own. A part that does not apply is ""."""
+
+    atlas: str
+    task: str
+    ses: str
+
+    @property
+    def entities(self) -> dict[str, str]:
+        return {key: value for key, value in self._asdict().items() if value}
+
+
+def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Collect things by key, in order."""
+    groups = defaultdict(list)
+    for thing in things:
+        groups[key(thing)].append(thing)
+    return dict(groups)
+
+
+def by_scope(entries: Iterable[Entry]) -> dict[Scope, list[Entry]]:
+    """Pair FC with the SC of its session, or else with all of the person's SC for that atlas."""
+    kinds = grouped(entries, lambda entry: entry.datatype)
+    scopes = grouped(kinds.get("func", []), _scope)
+    with_fc = {scope.atlas for scope in scopes}
+    for atlas, scans in grouped(kinds.get("dwi", []), lambda e: e.entities["atlas"]).items():
+        if atlas not in with_fc:
+            scopes |= grouped(scans, lambda entry: _scope(entry)._replace(task=""))
+            continue
+        for scope in [scope for scope in scopes if scope.atlas == atlas]:
+            own = [e for e in scans if comparable(_scope(e).ses) == comparable(scope.ses)]
+            scopes[scope] += own or scans
+    return scopes
+
+
+def _scope(entry: Entry) -> Scope:
+    return Scope(*(entry.entities.get(key, "") for key in Scope._fields))
+
+
+@dataclass
+class Shelf:
+    """Stored entries of one atlas, read on demand. `fresh` holds any that are still in memory."""
+
+    root: Path
+    atlas: Atlas
+    headers: dict[str, list[str]]
+    fresh: Mapping[str, Series | Matrix] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, root: Path, entries: list[Entry], fresh: Mapping[str, Series | Matrix] | None = None
+    ) -> Shelf:
+        """Open the atlas of some entries, with the regions that any of them lists."""
+        atlas = read_atlas(root, entries[0].entities["atlas"])
+        headers = {fingerprint(atlas.regions.names): list(atlas.regions)}
+        for entry in entries:
+            if entry.header not in headers:
+                square = entry.measure != SERIES
+                headers[entry.header] = tsv.read_numbers(root / entry.path, square=square)[0]
+        listed = {name for mark in {entry.header for entry in entries} for name in headers[mark]}
+        if len(listed) < len(atlas.regions):
+            regions = atlas.regions.take([name in listed for name in atlas.regions])
+            atlas = Atlas(atlas.name, regions, atlas.image, atlas.space, atlas.description)
+        return cls(root, atlas, headers, fresh or {})
+
+    def person(self, id: str, entries: list[Entry]) -> Person:
+        """Describe a person, without reading their data."""
+        by_measure = grouped(entries, lambda entry: entry.measure)
+        runs = by_measure.pop(SERIES, [])
+        versions = grouped(runs, lambda entry: _version(entry.entities))
+        if len(versions) > 1:
+            _ask(id, [group[0] for group in versions.values()])
+        matrices = {
+            measure: Stored(
+                partial(self._matrix, *same) if len(same) == 1 else partial(_ask, id, same),
+                "fmri" if same[0].datatype == "func" else "diffusion",
+                self._present(same),
+                same[0].options,
+            )
+            for measure, same in by_measure.items()
+            if _is_usable(same, runs)
+        }
+        session = (runs or entries)[0].entities.get("ses")
+        if not runs:
+            return Person(id, session, matrices=matrices)
+        return Person(id, session, partial(self._runs, runs), self._present(runs), matrices)
+
+    def _present(self, entries: list[Entry]) -> np.ndarray:
+        present = np.ones(len(self.atlas.regions), bool)
+        for entry in entries:
+            names = self.headers[entry.header]
+            flags = np.ones((1, len(names)))
+            flags[0, entry.missing] = np.nan
+            present &= self.atlas.regions.align(flags, names)[0] == 1
+        return present
+
+    def _in_memory(self, entry: Entry) -> Series | Matrix | None:
+        item = self.fresh.get(entry.path)
+        return item if item and item.atlas.regions.names == self.atlas.regions.names else None
+
+    def _runs(self, entries: list[Entry]) -> list[Run]:
+        return [
+            item.run
+            if isinstance(item := self._in_memory(entry), Series)
+            else items.read_run(self.root / entry.path, self.atlas.regions)
+            for entry in entries
+        ]
+
+    def _matrix(self, entry: Entry) -> np.ndarray:
+        if isinstance(item := self._in_memory(entry), Matrix):
+            return item.values.copy()
+        return items.read_matrix(self.root / entry.path, self.atlas.regions)
+
+
+def _is_usable(same: list[Entry], runs: list[Entry]) -> bool:
+    """A matrix that was computed from series stands for the person only if it used all of them."""
+    if same[0].datatype == "dwi" or same[0].options is None:
+        return True
+    return len(same) == 1 and same[0].volumes == (sum(run.volumes or 0 for run in runs) or None)
+
+
+def _version(entities: Mapping[str, str]) -> str:
+    return repr(sorted(item for item in entities.items() if item[0] not in REPEATS))
+
+
+def _ask(id: str, entries: list[Entry]) -> NoReturn:
+    first, second = entries[0].entities, entries[1].entities
+    key = next(key for key in first | second if first.get(key) != second.get(key))
+    query = "bold" if entries[0].datatype == "func" else "dwi"
+    value = f'"{first[key]}"' if key in first else "null"
+    raise UsageError(
+        f"{id} has more than one candidate: {some(Path(entry.path).name for entry in entries)}",
+        f'Choose with --bids-filter-file, such as {{"{query}": {{"{key}": {value}}}}}.',
+    )

@@ -1,0 +1,177 @@
+"""Builds a `Study` for each atlas, task and session of an output folder."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bidsconn.configure import context_of, part_of
+from bidsconn.derivatives.record import SERIES, Entry
+from bidsconn.derivatives.storage import fingerprint
+from bidsconn.errors import BidsconnError, ExitCode
+from bidsconn.files.phenotypes import Phenotypes, read_phenotypes
+from bidsconn.files.where import keep_where
+from bidsconn.model.choices import Choices
+from bidsconn.model.roles import Roles
+from bidsconn.model.study import Study
+from bidsconn.settings import Settings
+from bidsconn.workflow.discovery import Datasets
+from bidsconn.workflow.people import Scope, Shelf, by_scope
+from bidsconn.workflow.roster import Roster
+
+Members = dict[str, list[Entry]]
+
+
+@dataclass
+class StoredStudy:
+    """A study, the files behind it, and a fingerprint of all that can change its results."""
+
+    study: Study
+    members: Members
+    notes: Counter[str]
+    fingerprint: str
+
+
+def load_studies(
+    root: Path, datasets: Datasets, roster: Roster, settings: Settings
+) -> list[StoredStudy]:
+    """The studies, those with both FC and SC first, and the larger before the smaller."""
+    tables = [Path(path) for path in settings.participants] or _default_tables(datasets, roster)
+    phenotypes = read_phenotypes(tables, roster.known)
+    roles = part_of(settings, Roles)
+    for column in set(roles.covariates) - set(roles.categorical) - {"n_volumes", "mean_fd"}:
+        phenotypes.check_covariate(column)
+    found = [
+        stored
+        for scope, members in _scopes(roster).items()
+        if (stored := _load(root, scope, members, roster, phenotypes, settings))
+    ]
+    if not found:
+        reasons = "; ".join(
+            sorted({text for texts in roster.dropped.values() for text in texts})[:3]
+        )
+        raise BidsconnError(
+            "no participant's results match the selection" + f" ({reasons})" * bool(reasons),
+            "Check the filters, --where and --exclude, and that the participant level succeeded.",
+            path=root,
+            code=ExitCode.BAD_DATA if roster.faults else ExitCode.NOTHING_MATCHED,
+        )
+    marks = {id(stored): stored.fingerprint for stored in found}
+    for stored in found:
+        others = [
+            other for other in found if other is not stored and _same_but_session(stored, other)
+        ]
+        stored.study.other_sessions = {o.study.entities.get("ses", ""): o.study for o in others}
+        stored.fingerprint = fingerprint(stored.fingerprint, [marks[id(other)] for other in others])
+    return sorted(found, key=lambda stored: (not stored.study.weight, -len(stored.study.people)))
+
+
+def _same_but_session(one: StoredStudy, other: StoredStudy) -> bool:
+    return {**one.study.entities, "ses": ""} == {**other.study.entities, "ses": ""}
+
+
+def _default_tables(datasets: Datasets, roster: Roster) -> list[Path]:
+    names = ["participants.tsv", *(f"{id}/{id}_sessions.tsv" for id in roster.entries)]
+    return [
+        path for dataset in datasets for name in names if (path := dataset.root / name).exists()
+    ]
+
+
+def _scopes(roster: Roster) -> dict[Scope, Members]:
+    """Sessions split people only where someone has more than one."""
+    scopes: dict[Scope, Members] = defaultdict(dict)
+    for id, entries in roster.entries.items():
+        for scope, own in by_scope(entries).items():
+            scopes[scope][id] = own
+    with_fc = {
+        s.atlas
+        for s, members in scopes.items()
+        if next(iter(members.values()))[0].datatype == "func"
+    }
+    for scope, members in list(scopes.items()):
+        if scope.atlas in with_fc and next(iter(members.values()))[0].datatype == "dwi":
+            del scopes[scope]
+            for id in members:
+                roster.drop(id, "no functional connectivity")
+    for general in {scope._replace(ses="") for scope in scopes}:
+        sessions = [scope for scope in scopes if scope._replace(ses="") == general]
+        ids = [id for scope in sessions for id in scopes[scope]]
+        if len(sessions) > 1 and len(ids) == len(set(ids)):
+            merged = {id: own for scope in sessions for id, own in scopes.pop(scope).items()}
+            scopes[general] = merged
+    return {scope: dict(sorted(scopes[scope].items())) for scope in sorted(scopes)}
+
+
+def _load(
+    root: Path,
+    scope: Scope,
+    members: Members,
+    roster: Roster,
+    phenotypes: Phenotypes,
+    settings: Settings,
+) -> StoredStudy | None:
+    table = _with_quality(phenotypes, members)
+    left_out = dict.fromkeys(roster.entries, "no data for this atlas, task and session")
+    left_out |= {id: "; ".join(reasons) for id, reasons in roster.dropped.items()}
+    left_out = {id: reason for id, reason in left_out.items() if id not in members}
+    if settings.where:
+        kept = keep_where(table, settings.where)
+        left_out |= dict.fromkeys(table.index[~kept], "does not meet --where")
+    left_out |= roster.unlike({id: own for id, own in members.items() if id not in left_out})
+    members = {id: own for id, own in members.items() if id not in left_out}
+    if not members:
+        return None
+    entries, table = [e for own in members.values() for e in own], table.loc[list(members)]
+    shelf, choices = Shelf.of(root, entries), part_of(settings, Choices)
+    roles, regions = part_of(settings, Roles), shelf.atlas.regions
+    people = [shelf.person(id, own) for id, own in members.items()]
+    study = Study(
+        shelf.atlas,
+        people,
+        table,
+        roles,
+        choices,
+        context_of(settings),
+        scope.entities,
+        left_out,
+        scratch=root,
+    )
+    notes = Counter(
+        note
+        for own in members.values()
+        for note in {note for entry in own for note in roster.origins[entry.path].notes}
+    )
+    mark = fingerprint(
+        {entry.path: roster.origins[entry.path].files[entry.path] for entry in entries},
+        [roster.origins[entry.path].fingerprint for entry in entries],
+        table.to_csv(),
+        [
+            regions.names,
+            regions.hemispheres,
+            regions.lobes,
+            repr(np.ravel(regions.coordinates).tolist()),
+        ],  # type: ignore[arg-type]
+        [left_out, asdict(roles), choices.describe(), settings.options, settings.random_seed],
+    )
+    return StoredStudy(study, members, notes, mark)
+
+
+def _with_quality(phenotypes: Phenotypes, members: Members) -> pd.DataFrame:
+    """Each person's phenotypes in their session, with ``n_volumes`` and ``mean_fd``."""
+    sessions = [own[0].entities.get("ses") for own in members.values()]
+    table = phenotypes.select(list(members), sessions)
+    rows = []
+    for own in members.values():
+        runs = [entry for entry in own if entry.measure == SERIES]
+        volumes = np.array([run.volumes for run in runs], float)
+        motion = np.array([run.mean_fd for run in runs], float)
+        rows.append((volumes.sum(), motion @ volumes / volumes.sum()) if runs else (np.nan, np.nan))
+    for name, values in zip(("n_volumes", "mean_fd"), np.transpose(rows), strict=True):
+        if not np.isnan(values).all():
+            known = pd.Series(values, table.index)
+            table[name] = known.fillna(table[name]) if name in table else known
+    return table

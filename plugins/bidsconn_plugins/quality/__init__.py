@@ -1,0 +1,22 @@
+"""Head motion, and its trace in functional connectivity."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bidsconn import Analysis, hookimpl, option
+
+
+@dataclass(frozen=True)
+class Options:
+    permutations: int = option(499, "permutations of people", ge=19)
+
+
+@hookimpl
+def bidsconn_analyses() -> Iterator[Analysis]:
+    yield Analysis(
+        "quality",
+        f"{__name__}.analysis:run",
+        Options,
+        needs={"fc"},
+        description="Head motion, its correlation with FC (QC-FC), and how that varies by distance",
+    )
