@@ -1,0 +1,55 @@
+"""Says why a file cannot be read, before a parser fails on it."""
+
+from __future__ import annotations
+
+import os
+import stat
+from pathlib import Path
+
+from bidsconn.errors import DataError, MissingInputError
+from bidsconn.limits import MAX_TABLE_BYTES
+
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".sav")
+
+
+def check_readable(path: Path, limit: int | None = None) -> None:
+    """Refuse what is absent, a broken link, no file, forbidden, empty, or over `limit` bytes."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        if os.path.islink(path):  # noqa: PTH114  (Path's method raises where access is denied)
+            cause = f"it is a broken link to {path.readlink()}"
+            remedy = "Fetch its content (datalad get), or mount the folder that it points to."
+        elif isinstance(error, FileNotFoundError):
+            cause, remedy = "there is no such file", "Check the path."
+        else:
+            cause, remedy = (
+                f"it cannot be opened ({error.strerror})",
+                "Check the path and its folders.",
+            )
+        raise MissingInputError(cause, remedy, path=path) from None
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+        raise MissingInputError(f"it is {kind}", "Give a file.", path=path)
+    if not os.access(path, os.R_OK):
+        raise MissingInputError("you may not read it", "Get read permission.", path=path)
+    if not status.st_size:
+        raise DataError("the file is empty", "Copy, download or make it again.", path=path)
+    if limit is not None and status.st_size > limit:
+        cause = f"its {status.st_size:,} bytes exceed the limit of {limit:,}"
+        raise DataError(cause, "Check that it is the right file.", path=path)
+
+
+def read_text(path: Path, limit: int = MAX_TABLE_BYTES) -> str:
+    """A UTF-8 file's text, without a byte-order mark and with ``\\n`` for every line end."""
+    check_readable(path, limit)
+    if path.suffix.lower() in _SPREADSHEETS:
+        raise DataError("it is not a text file", "Save it as 'CSV UTF-8'.", path=path)
+    remedy = "Save it as UTF-8; in a spreadsheet, choose 'CSV UTF-8'."
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError("it is not UTF-8 text", remedy, path=path) from None
+    if "\0" in text:
+        raise DataError("it is damaged, or is not UTF-8 text", remedy, path=path)
+    return text

@@ -1,0 +1,96 @@
+"""A two-dimensional array of numbers, from any of the formats that labs keep."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from bidsconn.errors import DataError, some, suggest
+from bidsconn.files.access import check_readable
+from bidsconn.files.matlab import mat_names, read_mat
+from bidsconn.files.numbers import check_shape, read_numbers
+from bidsconn.limits import MAX_TABLE_BYTES
+
+
+@dataclass(frozen=True)
+class LabelledArray:
+    """Values, NaN where missing, and the labels that the file gives its columns and its rows."""
+
+    values: np.ndarray
+    columns: list[str] | None = None
+    rows: list[str] | None = None
+
+
+def read_array(path: Path, key: str | None = None) -> LabelledArray:
+    """Read a text table, a ``.npy`` file, or the variable of a ``.mat`` file that `key` matches.
+
+    `key` may hold ``*``, and is needed only where the file has several matrices.
+    """
+    extension = path.suffix.lower()
+    if extension == ".mat":
+        return _from_mat(path, key)
+    if key:
+        raise DataError(f"it has no variable '{key}'", "Only .mat files have them.", path=path)
+    if extension == ".npy":
+        return LabelledArray(_as_table(_from_npy(path), path))
+    return LabelledArray(*read_numbers(path))
+
+
+def _from_npy(path: Path) -> np.ndarray:
+    check_readable(path, MAX_TABLE_BYTES)
+    try:
+        # Mapping checks the header against the file's size, and cannot unpickle.
+        return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, OverflowError, TypeError, SyntaxError, TokenError) as error:
+        cause = f"it is cut short, or is no .npy file of numbers ({error})"
+        raise DataError(cause, "Save a plain array with numpy.save.", path=path) from None
+
+
+def _from_mat(path: Path, key: str | None) -> LabelledArray:
+    names = mat_names(path)
+    wanted = [name for name in names if fnmatchcase(name, (key or "*").partition(".")[0])]
+    variables = read_mat(path, wanted)
+    found = {
+        name: values
+        for name, values in variables.items()
+        if key is None or fnmatchcase(name, key) or fnmatchcase(name, f"{key}.*")
+        if name == key or (values.dtype.kind in "biufc" and np.squeeze(values).ndim > 1)
+    }
+    if len(found) > 1:
+        cause = f"it has several matrices ({some(found, 10)})"
+        raise DataError(cause, f"Pick one, as in {path.name}:{next(iter(found))}.", path=path)
+    if not found:
+        cause = f"it has no matrix '{key}'" if key else "it has no matrix of numbers"
+        raise DataError(cause, suggest(key or "", variables or names), path=path)
+    values = _as_table(found.popitem()[1], path)
+    labels = _dsi_studio_names(path) if "name" in names else []
+    if values.shape == (len(labels), len(labels)):
+        return LabelledArray(values, labels, labels)
+    return LabelledArray(values)
+
+
+def _dsi_studio_names(path: Path) -> list[str]:
+    """DSI Studio stores its region names as one array of bytes, a name to a line."""
+    codes = read_mat(path, ["name"]).get("name", np.empty(0)).ravel()
+    if codes.dtype.kind == "U":
+        return "".join(codes).strip("\0\n").split("\n")
+    if codes.dtype.kind not in "iuf" or not np.isin(codes, np.arange(256)).all():
+        return []
+    return codes.astype(np.uint8).tobytes().decode(errors="replace").strip("\0\n").split("\n")
+
+
+def _as_table(values: np.ndarray, path: Path) -> np.ndarray:
+    if values.dtype.kind not in "biuf":
+        cause = f"it holds values of type {values.dtype}, not real numbers"
+        raise DataError(cause, "Save a plain numeric array.", path=path)
+    table = values if values.ndim == 2 else np.squeeze(values)
+    table = table.reshape(-1, 1) if table.ndim < 2 else table
+    if table.ndim != 2 or not table.size:
+        remedy = "Save one two-dimensional array for each participant and run."
+        raise DataError(f"it holds an array of shape {values.shape}", remedy, path=path)
+    check_shape(*table.shape, path=path)
+    return np.array(table, float, order="C")

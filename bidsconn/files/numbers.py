@@ -1,0 +1,202 @@
+"""A text table of numbers: which cells are labels, and a fast way to parse the rest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from bidsconn.errors import DataError
+from bidsconn.files.cells import is_number, is_word, with_decimal_points
+from bidsconn.files.text import SPACES, Sheet, plain, read_sheet
+from bidsconn.limits import MAX_REGIONS, MAX_VOLUMES
+
+Labels = list[str] | None
+
+# Headers of leading columns that hold no signal, as `plain` spells them.
+_TIME_COLUMN = re.compile(r"file|subbrick|t|tr|time(?:points?|s|sec)?|vol(?:ume)?s?|frames?")
+_LABEL_COLUMN = re.compile(r"|unnamed\d|index|id|rows?|nodes?|names?|labels?|regions?|rois?")
+_MOST_LABEL_COLUMNS = 4
+
+
+def read_numbers(path: Path) -> tuple[np.ndarray, Labels, Labels]:
+    """Read the values of a text table, with its column labels and row labels where it has them."""
+    sheet = read_sheet(path)
+    check_shape(len(sheet.lines) - 1, len(sheet.split(sheet.lines[-1])) - 2, path=path)
+    header, skipped = _header(sheet)
+    if header is not None:
+        sheet = replace(sheet, lines=sheet.lines[1:], numbers=sheet.numbers[1:])
+    if not sheet.lines:
+        raise DataError("it has a header but no values", "Copy or make it again.", path=path)
+    labels, values = _parse_clean(sheet, skipped) or _parse_any(sheet, skipped)
+    rows = _row_labels(labels, header)
+    if header is None:
+        return _numeric_labels(_without_margin(values, sheet), rows)
+    names = header[skipped:]
+    while len(names) > values.shape[1] and not names[-1]:
+        names.pop()
+    if len(names) > values.shape[1] or not np.isnan(values[:, len(names) :]).all():
+        raise sheet.ragged(sheet.numbers[0], skipped + values.shape[1], len(header))
+    values, columns = _named_columns(values, names, path)
+    return values, columns, rows
+
+
+def check_shape(*sides: int, path: Path) -> None:
+    """Refuse a table that is too large, whichever of its axes is time."""
+    if min(sides) > MAX_REGIONS or (min(sides) > 1 and max(sides) > MAX_VOLUMES):
+        cause = f"it exceeds the limits of {MAX_REGIONS:,} regions and {MAX_VOLUMES:,} volumes"
+        raise DataError(cause, "Give region means, not voxels or vertices.", path=path)
+
+
+def _header(sheet: Sheet) -> tuple[Labels, int]:
+    """The header, if it has words, and the number of leading columns that hold labels."""
+    first, second, last = (
+        sheet.split(sheet.lines[min(n, len(sheet.lines) - 1)]) for n in (0, 1, -1)
+    )
+    skipped = min(_leading_words(second), _leading_words(last))
+    cells = [cell for cell in first[skipped:][:50] if cell]
+    worded = 2 * sum(map(is_word, cells)) > len(cells)
+    # A blank or named corner over label values: the header that pandas writes for an array.
+    cornered = _names_labels(first[0]) and (first[0] or second[0])
+    if not worded and not (cornered and all(map(str.isdecimal, cells[1:])) and _distinct(first)):
+        return None, skipped
+    if len(first) + 1 == len(second) == len(last) and last[-1] and (skipped or last[0].isdecimal()):
+        first = ["", *first]  # R gives its row names no header cell
+    while skipped < min(len(first) - 1, _MOST_LABEL_COLUMNS) and _names_labels(first[skipped]):
+        skipped += 1
+    return first, skipped
+
+
+def _leading_words(cells: Sequence[str]) -> int:
+    leading = cells[: min(_MOST_LABEL_COLUMNS, len(cells) - 1)]
+    return max((n + 1 for n, cell in enumerate(leading) if is_word(cell)), default=0)
+
+
+def _names_labels(name: str) -> bool:
+    return bool(_LABEL_COLUMN.fullmatch(plain(name)) or _TIME_COLUMN.fullmatch(plain(name)))
+
+
+def _distinct(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    return len(set(filled)) == len(filled)
+
+
+def _row_labels(labels: list[list[str]], header: Labels) -> Labels:
+    """The label column that tells rows apart, names before numbers; None if rows are volumes."""
+    columns = [list(column) for column in zip(*labels, strict=True)]
+    if any(_TIME_COLUMN.fullmatch(plain(name)) for name in (header or [])[: len(columns)]):
+        return None
+    usable = [column for column in columns if all(column) and _distinct(column)]
+    return min(usable, key=lambda column: is_number(column[0]), default=None)
+
+
+def _parse_clean(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarray] | None:
+    """Parse with a JSON decoder, else NumPy's; None if a cell needs a closer look."""
+    separator = None if sheet.separator == SPACES else sheet.separator
+    parts = [line.split(separator, skipped) for line in sheet.lines] if skipped else []
+    lines = [cells.pop() for cells in parts] if skipped else sheet.lines
+    if any(len(cells) != skipped or '"' in "".join(cells) for cells in parts):
+        return None
+    labels = [[cell.strip() for cell in cells] for cells in parts]
+    if any('"' in line or "[" in line or (separator != "," and "," in line) for line in lines):
+        return None
+    lines = [line.replace("n/a", "nan") if "/" in line else line for line in lines]
+    try:
+        values = np.empty((len(lines), lines[0].count(sheet.separator) + 1))
+        for row, line in enumerate(lines):
+            line = line.replace("nan", "null") if "n" in line else line
+            numbers = orjson.loads(f"[{line.replace(sheet.separator, ',')}]")
+            if len(numbers) != values.shape[1]:
+                return None
+            values[row] = numbers
+        return labels, values
+    except (ValueError, TypeError):
+        pass
+    if not all(line.strip() for line in lines):
+        return None
+    try:
+        return labels, np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+
+
+def _parse_any(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarray]:
+    """Parse cell by cell, and name the first that is wrong."""
+    numbers, rows = zip(*sheet.rows(), strict=True)
+    for number, row in zip(numbers, rows, strict=True):
+        if len(row) != len(rows[0]) or len(row) <= skipped:
+            raise sheet.ragged(number, len(row), max(len(rows[0]), skipped + 1))
+    (cells,) = with_decimal_points([[c for row in rows for c in row[skipped:]]], sheet.separator)
+    values = np.empty(len(cells))
+    for position, cell in enumerate(cells):
+        try:
+            values[position] = float(cell or "nan")
+        except ValueError:
+            line, column = divmod(position, len(rows[0]) - skipped)
+            where = f"'{cell[:40]}' (line {numbers[line]}, column {column + skipped + 1})"
+            fault = "may have a decimal comma or a thousands separator"
+            cause = f"{where} {fault if is_number(cell) else 'is not a number'}"
+            remedy = "Write plain numbers with a decimal point, and n/a for a missing one."
+            raise DataError(cause, remedy, path=sheet.path) from None
+    return [row[:skipped] for row in rows], values.reshape(len(rows), -1)
+
+
+def _named_columns(values: np.ndarray, names: list[str], path: Path) -> tuple[np.ndarray, Labels]:
+    """Drop empty unnamed columns, and the statistics that 3dROIstats adds beside the means."""
+    kept = [n for n, name in enumerate(names) if name]
+    unnamed = [n for n, name in enumerate(names) if not name and not np.isnan(values[:, n]).all()]
+    if unnamed or not kept:
+        raise DataError("a column of values has no name", "Name every column.", path=path)
+    for prefix in ("Mean_", "NZMean_"):
+        means = [n for n in kept if names[n].startswith(prefix)]
+        labels = {names[n].removeprefix(prefix) for n in means}
+        if means and all(names[n].partition("_")[2] in labels for n in kept):
+            kept = means
+            break
+    return values if len(kept) == values.shape[1] else values[:, kept], [names[n] for n in kept]
+
+
+def _without_margin(values: np.ndarray, sheet: Sheet) -> np.ndarray:
+    """Drop the one blank column that a separator at the end of every line leaves."""
+    rows, columns = values.shape
+    trailing = sheet.separator != SPACES and not sheet.split(sheet.lines[0])[-1]
+    blank = trailing and 1 < columns != rows and np.isnan(values[:, -1]).all()
+    return values[:, :-1] if blank else values
+
+
+def _numeric_labels(values: np.ndarray, rows: Labels) -> tuple[np.ndarray, Labels, Labels]:
+    """Take off a first row or column that numbers the others."""
+    height, width = values.shape
+    if min(height, width) < 3:
+        return values, None, rows
+    corner = rows is None and _labels(values[0, 1:], values[1:, 1:], height == width > 6)
+    if corner and _labels(values[1:, 0], values[1:, 1:], height == width > 6):
+        return values[1:, 1:], _texts(values[0, 1:]), _texts(values[1:, 0])
+    if height != width and _labels(values[0], values[1:], height == width + 1):
+        return values[1:], _texts(values[0]), rows and rows[1:]
+    if (
+        rows is None
+        and height != width
+        and _labels(values[:, 0], values[:, 1:], width == height + 1)
+    ):
+        return values[:, 1:], None, _texts(values[:, 0])
+    return values, None, rows
+
+
+def _labels(line: np.ndarray, rest: np.ndarray, leaves_square: bool) -> bool:
+    """Whether a line holds rising labels, which measured values would not be by chance."""
+    if not np.isfinite(line).all() or line[0] < 0 or not ((steps := np.diff(line)) > 0).all():
+        return False
+    if len(line) > 5 and np.allclose(steps, steps[0], rtol=1e-6, atol=0):
+        return True
+    whole = (line == line.round()).all()
+    fractions = len(line) > 2 and (np.nan_to_num(rest) != np.nan_to_num(rest).round()).mean() > 0.5
+    return bool(whole and (leaves_square or fractions))
+
+
+def _texts(line: np.ndarray) -> list[str]:
+    return [f"{value:.12g}" for value in line]

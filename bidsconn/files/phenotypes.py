@@ -1,0 +1,167 @@
+"""Phenotype tables, joined on person and session."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from bidsconn.errors import DataError
+from bidsconn.files.cells import NUMBER, is_number
+from bidsconn.files.identifiers import SESSION_COLUMNS, Roster, bare, loose
+from bidsconn.files.text import UNNAMED, find_column, read_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MISSING_CODE = re.compile(r"-999(?:\.0*)?")
+_QUANTITY = re.compile(r"[<>~≤≥$€£]?=?\s*[-+−]?\.?\d")
+_SESSIONS_FILE = re.compile(r"(sub-[^_]+)_sessions\.tsv")
+
+
+class Value(NamedTuple):
+    """A cell, and the table that it came from."""
+
+    text: str
+    path: Path
+
+
+@dataclass
+class Phenotypes:
+    """What the tables say of the people who have data.
+
+    Attributes
+    ----------
+    columns
+        Every column, in the order met.
+    people
+        ID -> session -> column -> value, without what is missing. The session is spelt as
+        `session_key` does, and is "" for what holds in all of a person's sessions.
+    """
+
+    columns: list[str] = field(default_factory=list)
+    people: dict[str, dict[str, dict[str, Value]]] = field(default_factory=dict)
+
+    @property
+    def listed(self) -> set[str]:
+        """The people whom a table lists."""
+        return set(self.people)
+
+    def row(self, id: str, session: str | None) -> dict[str, Value]:
+        """A person's values in a session. With no session named, those that no session disputes."""
+        sessions = self.people.get(id, {})
+        if session:
+            return sessions.get("", {}) | sessions.get(session_key(session), {})
+        merged = {name: value for row in sessions.values() for name, value in row.items()}
+        return {
+            name: value
+            for name, value in merged.items()
+            if all(_agree(row.get(name, value), value) for row in sessions.values())
+        }
+
+    def select(self, ids: Sequence[str], sessions: Sequence[str | None]) -> pd.DataFrame:
+        """A row for each (ID, session). A column is float if all its values are numbers."""
+        import pandas as pd
+
+        rows = [self.row(id, session) for id, session in zip(ids, sessions, strict=True)]
+        index = pd.Index(ids, name="participant_id")
+        series = {}
+        for name in self.columns:
+            numeric = all(NUMBER.fullmatch(value.text) for value in self._values(name).values())
+            kind = float if numeric else str
+            cells = [kind(row[name].text) if name in row else float("nan") for row in rows]
+            series[name] = pd.Series(cells, index, dtype=float if numeric else object)
+        return pd.DataFrame(series, index)
+
+    def check_covariate(self, column: str) -> None:
+        """Refuse a column of quantities that some text would turn into a factor."""
+        values = self._values(column)
+        stray = {key: value for key, value in values.items() if not NUMBER.fullmatch(value.text)}
+        distinct = {value.text for value in values.values()}
+        numbers = sum(is_number(value.text) for value in values.values())
+        with_units = sum(bool(_QUANTITY.match(text)) for text in distinct) > 8
+        if stray and (2 * numbers >= len(values) or with_units):
+            (id, _), value = next(iter(stray.items()))
+            raise DataError(
+                f"the covariate '{column}' holds quantities, but for {id} it is '{value.text}'",
+                "Write a plain number, or n/a; if it holds categories, name it in --categorical.",
+                path=value.path,
+            )
+
+    def add(self, id: str, session: str, values: dict[str, Value]) -> None:
+        """Add a row, and refuse a value that contradicts another table's."""
+        sessions = self.people.setdefault(id, {})
+        row = sessions.setdefault(session, {})
+        for known in [row, sessions.get("", {})] if session else sessions.values():
+            for name in values.keys() & known.keys():
+                if not _agree(new := values[name], old := known[name]):
+                    raise DataError(
+                        f"'{name}' of {id} is '{new.text}' here, but '{old.text}' in {old.path}",
+                        "Correct one of them, or rename one of the columns.",
+                        path=new.path,
+                    )
+        row |= values | row
+
+    def _values(self, column: str) -> dict[tuple[str, str], Value]:
+        return {
+            (id, session): row[column]
+            for id, sessions in self.people.items()
+            for session, row in sessions.items()
+            if column in row
+        }
+
+
+def read_phenotypes(paths: Iterable[Path], known_ids: Iterable[str]) -> Phenotypes:
+    """Stack and merge tables, keeping the people of `known_ids` (``sub-<label>``)."""
+    phenotypes, roster = Phenotypes(), Roster(known_ids)
+    for path in dict.fromkeys(map(Path, paths)):
+        _add_table(phenotypes, path, roster)
+    return phenotypes
+
+
+def session_key(session: str) -> str:
+    """A session's form for comparison: ``ses-01`` is ``1``."""
+    return loose(bare(session, "ses"))
+
+
+def _add_table(phenotypes: Phenotypes, path: Path, roster: Roster) -> None:
+    columns = read_columns(path)
+    size = len(next(iter(columns.values()), ()))
+    owner = _SESSIONS_FILE.fullmatch(path.name)
+    if owner and not find_column(columns, "participant_id"):
+        ids = [owner[1]] * size
+    else:
+        ids = columns.pop(roster.id_column(columns, path))
+    sessions = columns.pop(find_column(columns, *SESSION_COLUMNS) or "", [""] * size)
+    # Stacked tables may spell a column in different cases.
+    earlier = {name.casefold(): name for name in phenotypes.columns if name not in columns}
+    columns = {
+        name if name in phenotypes.columns else earlier.pop(name.casefold(), name): cells
+        for name, cells in columns.items()
+        if not name.startswith(UNNAMED)
+    }
+    phenotypes.columns = list(dict.fromkeys([*phenotypes.columns, *columns]))
+    seen: dict[tuple[str, str], str] = {}
+    for row, (text, session) in enumerate(zip(ids, sessions, strict=True)):
+        if (id := roster.find(text, path)) is None:
+            continue
+        if (key := (id, session_key(session))) in seen:
+            spellings = f" (as '{seen[key]}' and '{text}')" if seen[key] != text else ""
+            cause = f"it lists {id} twice{spellings}" + (f" in session {session}" * bool(session))
+            remedy = "Keep one row, or tell the rows apart in a column 'session'."
+            raise DataError(cause, remedy, path=path)
+        seen[key] = text
+        values = {
+            name: Value(cells[row], path)
+            for name, cells in columns.items()
+            if cells[row] and not _MISSING_CODE.fullmatch(cells[row])
+        }
+        phenotypes.add(*key, values)
+
+
+def _agree(one: Value, other: Value) -> bool:
+    if NUMBER.fullmatch(one.text) and NUMBER.fullmatch(other.text):
+        return float(one.text) == float(other.text)
+    return one.text.casefold() == other.text.casefold()

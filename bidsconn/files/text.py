@@ -1,0 +1,210 @@
+"""Works out how a text table is laid out: its separator, comments, title and header."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bidsconn.errors import DataError, some
+from bidsconn.files.access import read_text
+from bidsconn.files.cells import is_number, is_word, with_decimal_points
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SPACES = " "
+UNNAMED = "Unnamed: "
+_BLANK = re.compile(r'[\s,;|"\x1a]*')
+_COMMENT = re.compile(r'\s*(?:#(?!N/A\b)|%\s|"?sep=.?"?\s*$)')
+_SAMPLED_LINES = 24
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The lines of a table from its first row on, and the number of each in the file."""
+
+    path: Path
+    lines: list[str]
+    numbers: list[int]
+    separator: str
+
+    def split(self, line: str) -> list[str]:
+        """The stripped cells of one line."""
+        return [cell.strip() for cell in _split(line, self.separator)]
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line number and stripped cells. A quoted cell may span lines."""
+        if self.separator == SPACES:
+            yield from zip(self.numbers, map(self.split, self.lines), strict=True)
+            return
+        reader = _reader((line + "\n" for line in self.lines), self.separator)
+        start, marks = 0, max(self.lines[0].count(self.separator), 1)
+        try:
+            for cells in reader:
+                spilled = (cell.partition("\n")[2] for cell in cells if "\n" in cell)
+                if any(not text or text.count(self.separator) >= marks for text in spilled):
+                    raise csv.Error
+                yield self.numbers[start], [cell.strip() for cell in cells]
+                start = reader.line_num  # type: ignore[attr-defined]
+        except csv.Error:
+            cause = f"line {self.numbers[start]} has an unclosed quote, or an overlong cell"
+            raise DataError(cause, "Close the quote or remove it.", path=self.path) from None
+
+    def ragged(self, number: int, found: int, expected: int) -> DataError:
+        """The error for a row of the wrong length."""
+        cause = f"line {number} has {found} cells where {expected} are expected"
+        if number == self.numbers[-1] and found < expected:
+            return DataError(f"{cause}: the file is cut short", "Copy it again.", path=self.path)
+        remedy = "Write n/a for a missing value, and quote a cell that holds the separator."
+        return DataError(cause, remedy, path=self.path)
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines of a file that are neither empty nor comments."""
+    lines = read_text(path).split("\n")
+    return [line for line in lines if not _BLANK.fullmatch(line) and not _COMMENT.match(line)]
+
+
+def read_sheet(path: Path) -> Sheet:
+    """Find the table in a text file."""
+    text = read_text(path).split("\n")
+    filled = [n for n, line in enumerate(text) if not _BLANK.fullmatch(line)]
+    kept = [n for n in filled if not _COMMENT.match(text[n])]
+    if not kept:
+        raise DataError("it holds no table", "Copy, download or make it again.", path=path)
+    lines = [text[n] for n in kept]
+    sheet = Sheet(path, lines, [n + 1 for n in kept], _separator(lines[:_SAMPLED_LINES]))
+    start = _first_row(sheet)
+    sheet = replace(sheet, lines=lines[start:], numbers=sheet.numbers[start:])
+    above = filled.index(kept[start]) - 1
+    if above >= 0 and (header := _commented_header(sheet, text[filled[above]])):
+        return replace(
+            sheet, lines=[header, *sheet.lines], numbers=[filled[above] + 1, *sheet.numbers]
+        )
+    return sheet
+
+
+def read_columns(path: Path) -> dict[str, list[str]]:
+    """A table's stripped cells by column name: "" is missing, and numbers have decimal points.
+
+    A column without a name is called ``Unnamed: <position>``, or dropped if it is empty too.
+    """
+    sheet = read_sheet(path)
+    (_, header), *body = sheet.rows()
+    if body and all(len(row) == len(header) + 1 and row[-1] for _, row in body):
+        if sheet.separator != "," or sheet.lines[-1].startswith('"'):
+            header = ["", *header]  # R gives its row names no header cell
+    for number, row in body:
+        # Editors drop a row's trailing tabs, but no tool drops other separators.
+        short = len(row) < len(header) and any(header[len(row) :]) and sheet.separator != "\t"
+        if any(row[len(header) :]) or (short and len(row) > 1):
+            raise sheet.ragged(number, len(row), len(header))
+    rows = [row + [""] * (len(header) - len(row)) for _, row in body if row != header]
+    cells = [[row[column] for row in rows] for column in range(len(header))]
+    names = [" ".join(name.split()) for name in header]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        cause = f"its header repeats {some(repeated)}"
+        raise DataError(cause, "Give the table a header that names each column once.", path=path)
+    columns = zip(names, with_decimal_points(cells, sheet.separator), strict=True)
+    return {
+        name or f"{UNNAMED}{position}": values
+        for position, (name, values) in enumerate(columns)
+        if name or any(values)
+    }
+
+
+def read_text_table(path: Path) -> pd.DataFrame:
+    """`read_columns`, as a frame of strings."""
+    import pandas as pd
+
+    return pd.DataFrame(read_columns(path), dtype=object)
+
+
+def plain(name: str) -> str:
+    """A column name's form for comparison: ``Participant ID`` is ``participant_id``."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def find_column(names: Iterable[str], *wanted: str) -> str | None:
+    """The column that bears the first of the wanted names, in any spelling."""
+    spellings = {plain(name): name for name in reversed(list(names))}
+    return next((spellings[key] for key in map(plain, wanted) if key in spellings), None)
+
+
+def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if '"' in line:
+        try:
+            text = line.replace("\t", " ").strip() if separator == SPACES else line
+            return next(_reader([text], separator))
+        except csv.Error:
+            return [line]
+    return line.split(None if separator == SPACES else separator)
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The separator that cuts most lines into equally many cells."""
+    if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
+        return "\t"
+
+    def agreement(separator: str) -> int:
+        widths = [len(_split(line, separator)) for line in lines if separator in line]
+        counts = Counter(width for width in widths if width > 1)
+        return max(counts.values()) if 2 * counts.total() >= len(lines) else 0
+
+    scores = {separator: agreement(separator) for separator in ("\t", ";", "|", ",", SPACES)}
+    best = max(scores, key=scores.__getitem__)
+    if best == SPACES and (scores[";"] or scores["\t"]):
+        return ";" if scores[";"] else "\t"
+    last = lines[-1].split(maxsplit=40)[:40]
+    if best == "," and len(last) > 1 and all(is_number(cell) and cell[-1] != "," for cell in last):
+        return SPACES  # with decimal commas
+    return best
+
+
+def _first_row(sheet: Sheet) -> int:
+    """How many lines of title stand above the table."""
+    lines, start = sheet.lines, 0
+    while start + 1 < min(len(lines), _SAMPLED_LINES):
+        if not _is_title(sheet, sheet.split(lines[start]), lines[start + 1 : _SAMPLED_LINES]):
+            break
+        start += 1
+    return start
+
+
+def _is_title(sheet: Sheet, row: list[str], rest: list[str]) -> bool:
+    following, last = sheet.split(rest[0]), sheet.split(rest[-1])
+    if len(row) == len(following) == len(last) and all(row):
+        return False
+    if not any(map(is_word, row)):
+        return False
+    below = [sheet.split(line) for line in rest]
+    header_follows = not any(map(is_number, following))
+    if sheet.separator == SPACES:
+        width = Counter(map(len, below)).most_common(1)[0][0]
+        named_rows = len(row) == width - 1 and not header_follows and len(row) > 1
+        return len(row) != width and not named_rows
+    filled, *others = (len(cells) - cells.count("") for cells in (row, *below))
+    if not row[0] and filled == max(others) - 1:
+        return False  # the header of a table whose index has no name
+    return 2 * filled <= max(others) or (filled == 2 < others[0] and header_follows)
+
+
+def _commented_header(sheet: Sheet, line: str) -> str | None:
+    """The header in a comment, where NumPy and AFNI put it."""
+    if not line.lstrip().startswith("#"):
+        return None
+    header = re.sub(r"(?<![^\s,;])#+ *", "", line)
+    names, first = sheet.split(header), sheet.split(sheet.lines[0])
+    if len(names) != len(first) or not any(map(is_number, first)):
+        return None
+    values = any(is_number(name) and not name.isdecimal() for name in names)
+    return None if values or len(set(names)) < max(len(names), 2) else header
