@@ -1,0 +1,1 @@
+"""Finds, reads and fetches atlases, and lays them on images. nibabel is imported on first use."""

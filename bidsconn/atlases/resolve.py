@@ -1,0 +1,118 @@
+"""Turns the values of ``--atlas`` into atlases. It never uses the network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bidsconn.atlases.catalogue import DEFAULT, ENTRIES, Entry, cache_folder, find_entry
+from bidsconn.atlases.datasets import atlases_in, find_atlases
+from bidsconn.atlases.labels import atlas_from_image
+from bidsconn.atlases.names import is_image, name_from_file
+from bidsconn.atlases.records import ImageAtlas, copies_of
+from bidsconn.entities import as_label
+from bidsconn.errors import DataError, MissingInputError, UsageError, suggest
+from bidsconn.files.access import check_readable
+from bidsconn.model.regions import Atlas
+
+
+class NoDefaultAtlasError(MissingInputError):
+    """No atlas was asked for, the inputs hold none, and the default has not been fetched."""
+
+
+def resolve_atlases(wanted: Sequence[str], held: Sequence[Atlas]) -> list[Atlas]:
+    """The atlases `wanted`, by name or path; else those `held` with an image; else the default."""
+    held = _merged(held)
+    if not wanted:
+        with_image = [atlas for atlas in held if atlas.image]
+        return with_image or [_by_name(DEFAULT, held, NoDefaultAtlasError)]
+    found: dict[str, Atlas] = {}
+    for value in dict.fromkeys(wanted):
+        for atlas in _by_path(Path(value)) if _is_path(value) else [_by_name(value, held)]:
+            if found.setdefault(atlas.name, atlas).image != atlas.image:
+                raise UsageError(f"two atlases are both named {atlas.name}", "Rename one file.")
+    return list(found.values())
+
+
+def atlas_name(value: str) -> str:
+    """The BIDS label that a value of ``--atlas`` stands for. See `atlas_names` for folders."""
+    if not _is_path(value):
+        return entry.name if (entry := find_entry(value)) else as_label(value)
+    if not Path(value).is_dir():
+        return name_from_file(Path(value))
+    names = atlas_names([value])
+    return names[0] if len(names) == 1 else as_label(Path(value).name.removeprefix("atlas-"))
+
+
+def atlas_names(values: Sequence[str]) -> list[str]:
+    """The labels that values of ``--atlas`` stand for; a dataset stands for all that it holds."""
+    names = []
+    for value in values:
+        folder = _is_path(value) and Path(value).is_dir()
+        names += (
+            [atlas.name for atlas in atlases_in(Path(value))] if folder else [atlas_name(value)]
+        )
+    return names
+
+
+def _is_path(value: str) -> bool:
+    """A bare word is a name, unless it is a folder of atlases and no known name."""
+    if "/" in value or "." in value:
+        return True
+    return not find_entry(value) and Path(value).is_dir() and bool(atlases_in(Path(value)))
+
+
+def _by_path(path: Path) -> list[Atlas]:
+    if not path.is_dir():
+        check_readable(path)
+        if not is_image(path):
+            remedy = "Give the atlas's image; its table is found beside it."
+            raise UsageError("--atlas takes an image or a folder", remedy, path=path)
+        return [atlas_from_image(path.absolute())]
+    atlases = atlases_in(path.absolute())
+    if usable := [atlas for atlas in atlases if atlas.image]:
+        return usable
+    for copy in (copy for atlas in atlases for copy in copies_of(atlas)):
+        check_readable(copy.path)
+    remedy = "Give the image itself, or name it as in tpl-X_atlas-Y_dseg.nii.gz."
+    raise DataError("the folder holds no atlas image", remedy, path=path)
+
+
+def _by_name(
+    name: str, held: Sequence[Atlas], missing: type[MissingInputError] = MissingInputError
+) -> Atlas:
+    own = next((atlas for atlas in held if atlas.name.lower() == as_label(name).lower()), None)
+    entry = find_entry(name)
+    if own and (own.image or not entry):
+        return own
+    if not entry:
+        known = [atlas.name for atlas in held] + [entry.name for entry in ENTRIES]
+        raise UsageError(f"there is no atlas '{name}'", suggest(name, known))
+    # An input's spelling is kept, so that its matrices pair with the new series.
+    return replace(_cached(entry, missing), name=own.name if own else entry.name)
+
+
+def _cached(entry: Entry, missing: type[MissingInputError]) -> Atlas:
+    found = find_atlases(entry.folder) if entry.cached else []
+    if not found or not found[0].image:
+        raise missing(
+            f"the atlas {entry.name} is not in the cache ({cache_folder()})",
+            f"Run `bidsconn atlases fetch {entry.name}` where there is a network, with the same "
+            "BIDSCONN_CACHE, or give an image to --atlas.",
+        )
+    return found[0]
+
+
+def _merged(held: Sequence[Atlas]) -> list[Atlas]:
+    """One atlas per name, with the copies of every dataset that lists the same regions."""
+    found: dict[str, Atlas] = {}
+    for atlas in sorted(held, key=lambda atlas: atlas.image is None):
+        first = found.setdefault(atlas.name, atlas)
+        if first is not atlas and atlas.image and isinstance(first, ImageAtlas):
+            ours, theirs = first.regions, atlas.regions
+            if ours.names == theirs.names and np.array_equal(ours.indices, theirs.indices):
+                found[atlas.name] = replace(first, copies=first.copies + copies_of(atlas))
+    return list(found.values())

@@ -1,0 +1,1 @@
+"""BOLD images to denoised region series."""
