@@ -1,0 +1,33 @@
+"""How closely FC follows SC: within and across people, over edges and regions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from bidsconn import Analysis, hookimpl, option
+
+
+@dataclass(frozen=True)
+class Options:
+    permutations: int = option(
+        1000, "relabellings of regions, and permutations of people", ge=19, le=100_000
+    )
+    edge_test: Literal["spearman", "hsic", "mi"] = option(
+        "spearman", "the test of each edge across people; mi is mutual information"
+    )
+    edge_presence: float = option(
+        0.25, "test the edges that at least this share of people have", ge=0, le=1
+    )
+    top_edges: int = option(200, "edges to list and draw, by p-value", ge=1)
+    min_edges: int = option(5, "structural edges that a region's rank coupling needs", ge=3)
+
+
+@hookimpl
+def bidsconn_analyses() -> Iterator[Analysis]:
+    yield Analysis(
+        "coupling",
+        f"{__name__}.analysis:run",
+        Options,
+        needs={"fc", "sc"},
+        description="Correlation of SC with FC, within and across people, over edges and regions",
+    )
