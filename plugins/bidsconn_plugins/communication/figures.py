@@ -1,0 +1,45 @@
+"""Figures of the communication analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bidsconn import Regions, Table
+from bidsconn.plotting import COLORS, NULL_COLOR, null_histogram, regional_figure, subplots
+from bidsconn_plugins.communication.nulls import Test
+from bidsconn_plugins.communication.predictors import BASELINES, LABELS
+
+
+def scores(r2: Mapping[str, np.ndarray]) -> Figure:
+    """Every model's R², over all edges and per region."""
+    names = sorted(r2, key=lambda name: r2[name][:, 0].mean())
+    colors = [NULL_COLOR if name in BASELINES else COLORS[0] for name in names]
+    figure, panels = subplots(1, 2, (4.2, 3.8))
+    scopes = {"R² over all edges": slice(1), "R² per region, mean": slice(1, None)}
+    for panel, (label, scope) in zip(panels, scopes.items(), strict=True):
+        people = np.array([r2[name][:, scope].mean(axis=1) for name in names])
+        panel.barh(range(len(names)), people.mean(axis=1), color=colors)
+        panel.hlines(range(len(names)), *np.quantile(people, [0.25, 0.75], axis=1), "black", lw=1)
+        panel.set(xlabel=label, yticks=[])
+    panels[0].set_yticks(range(len(names)), [LABELS[name].removeprefix("the ") for name in names])
+    return figure
+
+
+def maps(regions: Regions, table: Table) -> Figure:
+    """The regional table's maps."""
+    labels = "R², best predictor", "R², multilinear", "Decoupling (log₂)"
+    values = {label: table.frame[key] for label, key in zip(labels, table.maps, strict=True)}
+    return regional_figure(regions, values)
+
+
+def tests(group: Test, specificity: Test | None) -> Figure:
+    """Each test that could be run, against its null."""
+    given = {"Best R², mean SC and mean FC": group, "r with own SC − r with another's": specificity}
+    run = {label: test for label, test in given.items() if test}
+    figure, panels = subplots(1, len(run))
+    for panel, (label, test) in zip(panels, run.items(), strict=True):
+        null_histogram(panel, test.draws, test.observed, test.p, label)
+    return figure

@@ -1,0 +1,47 @@
+"""FC and series in the eigenmodes of the structural Laplacian."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bidsconn_plugins.communication.walks import normalized
+
+
+def eigenmodes(weights: np.ndarray) -> np.ndarray:
+    """The eigenvectors of I − D^-½ W D^-½, as columns, the smoothest first."""
+    return np.linalg.eigh(-normalized(weights))[1]
+
+
+def mode_weights(modes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """uₖᵀ M uₖ for each mode: the least-squares weights of `synthesize`."""
+    return np.einsum("ik,ik->k", modes, matrix @ modes)
+
+
+def synthesize(modes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σₖ gₖ uₖ uₖᵀ."""
+    return (modes * weights) @ modes.T
+
+
+def decoupling(modes: np.ndarray, correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each region's structural decoupling index (Preti and Van De Ville 2019), and its null.
+
+    The index is log₂ of the norm of the series in the rough modes over that in the smooth ones,
+    which hold half the energy. Those norms follow from the correlation of the series. The null
+    takes their expected squares when each mode's sign is flipped at random. A region that one
+    half does not reach, as an isolated one, gets NaN.
+    """
+    spectrum = modes.T @ correlation @ modes
+    energy = spectrum.diagonal()
+    cut = np.abs(np.cumsum(energy)[:-1] - energy.sum() / 2).argmin() + 1
+    halves = slice(cut, None), slice(cut)
+    observed = [
+        np.einsum("ik,ik->i", modes[:, half] @ spectrum[half, half], modes[:, half])
+        for half in halves
+    ]
+    flipped = [modes[:, half] ** 2 @ energy[half] for half in halves]
+    return _log_ratio(*observed), _log_ratio(*flipped)
+
+
+def _log_ratio(rough: np.ndarray, smooth: np.ndarray) -> np.ndarray:
+    reached = np.minimum(rough, smooth) > 1e-16
+    return np.log2(np.divide(rough, smooth, out=np.full(len(rough), np.nan), where=reached)) / 2

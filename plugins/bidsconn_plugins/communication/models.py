@@ -1,0 +1,101 @@
+"""Fits every model of FC, and scores it on held-out people."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from bidsconn import Cohort, Context, Matrices, Skip
+from bidsconn.errors import some
+from bidsconn_plugins.communication import Options, nulls, passes
+from bidsconn_plugins.communication.predictors import Predictors
+from bidsconn_plugins.communication.regression import best_fit, held_out_r2
+
+MULTILINEAR = ("distance", "shortestpath", "communicability")
+FEWEST_REGIONS = 6
+
+
+@dataclass(frozen=True)
+class Models:
+    """Everything that is computed.
+
+    Attributes
+    ----------
+    r2
+        Per model, held-out R² of shape (people, 1 + regions): over all edges, then per region.
+    best, pairs
+        What everyone together would choose, over all edges and then per region.
+    decoupling
+        The index and its null, shape (people, 2, regions).
+    matched, matches
+        The predictor of the test of `specificity`, and its r with FC for every pair of people.
+    """
+
+    r2: dict[str, np.ndarray]
+    best: list[str]
+    pairs: list[tuple[str, str]]
+    n_folds: int
+    eigenmode_share: float
+    decoupling: np.ndarray
+    group: nulls.Test
+    matched: str
+    matches: np.ndarray
+    specificity: nulls.Test | None
+
+
+def fit(cohort: Cohort, options: Options, context: Context) -> Models:
+    """Run both passes over the cohort, and both tests."""
+    _check(cohort)
+    design, sc, fc = cohort.design, cohort.sc, cohort.fc
+    n_folds = int(np.clip(design.families.max() + 1, 2, options.folds))
+    folds = design.folds(n_folds, context.rng("communication", "folds"))
+    predictors = Predictors(cohort.regions.distances, options.flow_time)
+    names, structural = predictors.names, range(len(predictors.structural))
+
+    found = passes.survey(sc, fc, _pearson(cohort), predictors, context)
+    people, mean = found.correlations, found.correlations.mean(axis=0, dtype=float)
+    singles, pairs = list(combinations(structural, 1)), list(combinations(structural, 2))
+    r2 = {name: people[:, :, column, -1].astype(float) ** 2 for column, name in enumerate(names)}
+    r2["best"], r2["pair"] = (held_out_r2(people, choice, folds) for choice in (singles, pairs))
+    terms = [names.index(name) for name in MULTILINEAR if name in names]
+    r2["multilinear"] = held_out_r2(people, [terms], folds)
+
+    # This choice does not depend on whose FC is whose, so it leaves the permutation test exact.
+    mean_sc, mean_fc = found.means[structural], found.means[-1]
+    matched = names[(mean_sc @ mean_fc).argmax()]
+    r2["eigenmodes"], r2["group_mean"], matches = passes.compare(
+        sc, fc, predictors, matched, found.mode_weights, folds, context
+    )
+    count, rng = options.permutations, context.rng("communication", "people")
+    return Models(
+        r2,
+        [names[choice] for choice in best_fit(mean, singles)[0]],
+        [(names[pairs[row][0]], names[pairs[row][1]]) for row in best_fit(mean, pairs)[0]],
+        n_folds,
+        float((found.mode_weights**2).sum(axis=1).mean()),
+        found.decoupling,
+        nulls.relabelling_test(mean_sc, mean_fc, cohort.regions, count, context),
+        matched,
+        matches,
+        nulls.specificity_test(matches, design, count, rng),
+    )
+
+
+def _check(cohort: Cohort) -> None:
+    if len(cohort.regions) < FEWEST_REGIONS:
+        raise Skip(f"it needs {FEWEST_REGIONS} regions, and there are {len(cohort.regions)}")
+    edges, ids = cohort.sc.edges, np.array(cohort.ids)
+    if (signed := edges.min(axis=1) < 0).any():
+        remedy = "Give --sc-measure a weight that is never negative."
+        raise Skip(f"the SC of {some(ids[signed])} has negative weights", remedy)
+    if (empty := edges.max(axis=1) == 0).any():
+        raise Skip(f"the SC of {some(ids[empty])} has no edge", "Leave them out with --exclude.")
+
+
+def _pearson(cohort: Cohort) -> Matrices | None:
+    try:
+        return cohort.matrices("pearsoncorrelation")
+    except Skip:
+        return None

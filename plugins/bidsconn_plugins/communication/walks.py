@@ -1,0 +1,83 @@
+"""What random walkers do on a graph: symmetric, non-negative weights with a zero diagonal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+
+def normalized(weights: np.ndarray) -> np.ndarray:
+    """D^-½ W D^-½, where D holds the summed weights. An isolated region's row stays 0."""
+    strength = weights.sum(axis=1)
+    scale = np.where(strength > 0, strength, np.inf) ** -0.5
+    return weights * np.outer(scale, scale)
+
+
+def communicability(weights: np.ndarray) -> np.ndarray:
+    """exp(D^-½ W D^-½), with a zero diagonal (Crofts and Higham 2009)."""
+    walks = _diffuse(normalized(weights), 1) * np.e
+    np.fill_diagonal(walks, 0)
+    return walks
+
+
+def flow_graph(weights: np.ndarray, time: float) -> np.ndarray:
+    """exp(−t (I − W D⁻¹)) D, in the unit of the weights (Lambiotte et al. 2011)."""
+    root = np.sqrt(weights.sum(axis=1))
+    return _diffuse(normalized(weights), time) * np.outer(root, root)
+
+
+def first_passage_times(weights: np.ndarray) -> np.ndarray:
+    """The mean number of steps from each row's region to each column's; infinite if it is cut off."""
+    times = np.full(weights.shape, np.inf)
+    for members in _components(weights > 0):
+        whole = len(members) == len(weights)
+        if whole:
+            return _first_passage(weights)
+        if len(members) > 1:
+            part = np.ix_(members, members)
+            times[part] = _first_passage(weights[part])
+    np.fill_diagonal(times, 0)
+    return times
+
+
+def _first_passage(weights: np.ndarray) -> np.ndarray:
+    """On a connected graph, from the fundamental matrix in its symmetric form."""
+    strength = weights.sum(axis=1)
+    root = np.sqrt(strength / strength.sum())
+    stationary = np.outer(root, root)
+    green = np.linalg.inv(np.eye(len(weights)) - normalized(weights) + stationary) / stationary
+    return green.diagonal() - green
+
+
+def _components(linked: np.ndarray) -> Iterator[np.ndarray]:
+    """The regions of each connected component."""
+    left = np.ones(len(linked), bool)
+    while left.any():
+        before, front = left.copy(), np.array([left.argmax()])
+        while len(front):
+            left[front] = False
+            front = np.flatnonzero(left & linked[front].any(axis=0))
+        yield np.flatnonzero(before & ~left)
+
+
+def _diffuse(adjacency: np.ndarray, time: float) -> np.ndarray:
+    """exp(t (A − I)) to about 1e-11, for a symmetric A ≥ 0 of spectral radius at most 1.
+
+    It is a short Taylor series for a small time, squared repeatedly. Nothing is subtracted, so
+    small entries stay positive and regions that no walk joins get exactly 0. NumPy takes a
+    product ``x @ x.T`` in half the time.
+    """
+    squarings = max(0, int(np.ceil(np.log2(5 * time))))
+    step = time / 2**squarings
+    terms = np.exp(-step) * np.cumprod([1, *(step / np.arange(1, 9))])
+    square = adjacency @ adjacency.T
+    cube = square @ adjacency
+    series = terms[8] * square + terms[7] * adjacency
+    for first in (6, 3):
+        series.flat[:: len(series) + 1] += terms[first]
+        series = series @ cube + terms[first - 1] * square + terms[first - 2] * adjacency
+    series.flat[:: len(series) + 1] += terms[0]
+    for _ in range(squarings):
+        series = series @ series.T
+    return series
