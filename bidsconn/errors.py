@@ -79,6 +79,10 @@ class Skip(BidsconnError):
     code = ExitCode.BAD_DATA
 
 
+class Lacking(Skip):
+    """Data were asked for that someone lacks, as happens when a need is not declared."""
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """Word the remedy for an unknown name: the nearest choice, else the choices."""
     known = {choice.lower(): choice for choice in sorted(choices)}

@@ -65,7 +65,11 @@ class Workers:
             return map(function, tasks)
         size = min(self.nprocs, len(tasks))
         results: Iterator[R]
-        if size <= 1:
+        if self.scheduler:
+            from bidsconn.cluster import remote_map
+
+            results = remote_map(self.scheduler, partial(_alone, function), tasks)
+        elif size <= 1:
             results = map(function, tasks)
         elif threads or sys.platform != "linux":
             pool = ThreadPoolExecutor(size, initializer=_enter, initargs=(function, tasks))
@@ -93,6 +97,16 @@ def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
+
+
+def _alone(function: Callable[[T], R], task: T) -> R:
+    """Run a task in a worker that others share, as it would run in one of ours."""
+    _worker.busy = True
+    try:
+        with single_threaded():
+            return function(task)
+    finally:
+        _worker.busy = False
 
 
 def _run(position: int) -> Any:

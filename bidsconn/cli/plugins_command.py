@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import logging
 from dataclasses import fields
+from pathlib import Path
 
-from bidsconn.errors import UsageError, exit_code, suggest
+from bidsconn.errors import ExitCode, UsageError, exit_code, suggest
 from bidsconn.plugin.records import Analysis, Reader
 from bidsconn.plugin.registry import installed
 
@@ -18,6 +19,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     listing = actions.add_parser("list", help="list readers, measures and analyses")
     listing.add_argument("names", nargs="*", metavar="NAME", help="show these, with their options")
     listing.set_defaults(action=_list)
+    new = actions.add_parser("new", help="write an installable package with an analysis and a test")
+    new.add_argument("name", metavar="NAME", help="the analysis's name: letters and digits")
+    new.set_defaults(action=_new)
+    check = actions.add_parser("check", help="run the conformance suite")
+    check.add_argument("name", metavar="NAME", help="a reader, measure or analysis, or its plugin")
+    check.add_argument(
+        "--cohorts",
+        type=int,
+        default=100,
+        metavar="N",
+        help="null cohorts on which p-values are checked (default: 100)",
+    )
+    check.set_defaults(action=_check)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -47,3 +61,22 @@ def _list(arguments: argparse.Namespace) -> int:
     for failure in registry.failures:
         log.error("%s", failure)
     return exit_code(failure.code for failure in registry.failures)
+
+
+def _new(arguments: argparse.Namespace) -> int:
+    from bidsconn.plugin.scaffold import write_package
+
+    folder = write_package(arguments.name, Path())
+    print(f"Wrote {folder}. Next:")
+    print(f"  pip install --editable ./{folder}\n  bidsconn plugins check {arguments.name}")
+    return ExitCode.OK
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from bidsconn.testing import check
+
+    codes = []
+    for outcome in check(arguments.name, cohorts=arguments.cohorts):
+        print(outcome, flush=True)
+        codes += [ExitCode.FAILURE] * (not outcome.passed)
+    return exit_code(codes)

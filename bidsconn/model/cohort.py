@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bidsconn.errors import Skip, UsageError, suggest
+from bidsconn.errors import Lacking, Skip, UsageError, suggest
 from bidsconn.model.edges import edge_indices, to_edges
 from bidsconn.model.matrices import Matrices
 from bidsconn.model.participant import Participant
@@ -125,7 +125,7 @@ class Cohort:
         study = self._study
         labels = study.group_labels[self._draw.people]
         if (labels < 0).any():
-            raise Skip("not everyone is in one of two groups", "Select with having('groups').")
+            raise Lacking("not everyone is in one of two groups", "Select with having('groups').")
         names = study.roles.group_names(study.phenotypes)
         return Groups(str(study.roles.group_column), *names, labels)
 

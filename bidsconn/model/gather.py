@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bidsconn.context import Context
-from bidsconn.errors import Skip
+from bidsconn.errors import Lacking, Skip
 from bidsconn.model.participant import Participant
 from bidsconn.model.result import Feature, Result, Table
 from bidsconn.plugin.dispatch import call_analysis
@@ -36,6 +36,8 @@ def gather(
     def attempt(participant: Participant) -> Result | Skip:
         try:
             return replace(analyse(analysis, participant, options, context), figures=[])
+        except Lacking:
+            raise
         except Skip as skip:
             return skip
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn.errors import Skip, suggest
+from bidsconn.errors import Lacking, Skip, suggest
 from bidsconn.model import runs as combine
 from bidsconn.model.choices import Choices
 from bidsconn.model.regions import Regions
@@ -111,7 +111,7 @@ class Participant:
     def runs(self) -> list[Run]:
         """Each run's series as stored, with its repetition time and censoring."""
         if self._person.load_runs is None or self._person.in_series is None:
-            raise Skip(f"{self.id} has no time series", "Give series, not only matrices.")
+            raise Lacking(f"{self.id} has no time series", "Give series, not only matrices.")
         self._require(self._person.in_series, "series")
         return [replace(run, values=run.values[:, self._kept]) for run in self._person.load_runs()]
 
@@ -162,7 +162,7 @@ class Participant:
         try:
             return call_measure(measure, arguments | shared)
         except Skip as skip:
-            raise Skip(f"{name} of {self.id}: {skip.cause}", skip.remedy) from None
+            raise type(skip)(f"{name} of {self.id}: {skip.cause}", skip.remedy) from None
 
     def _can_reuse(self, stored: Stored, measure: Measure, options: Mapping[str, Any]) -> bool:
         """Pairwise measures are quicker to compute than to read; those of SC follow the choices."""
@@ -173,7 +173,8 @@ class Participant:
 
     def _fmri_arguments(self) -> dict[str, Callable[[], Any]]:
         if self._person.load_runs is None:
-            given = self._person.measured("fmri")
+            if not (given := self._person.measured("fmri")):
+                raise Lacking(f"{self.id} has no fMRI data", "Select with having('fc').")
             names = {"correlation": "pearsoncorrelation", "covariance": "covariance"}
             return {
                 argument: lambda name=name: self.matrix(name)  # type: ignore[misc]
@@ -200,7 +201,7 @@ class Participant:
 
     def _measured_sc(self) -> np.ndarray:
         if self._weight not in self._person.matrices:
-            raise Skip(f"{self.id} has no structural connectivity", "Select with having('sc').")
+            raise Lacking(f"{self.id} has no structural connectivity", "Select with having('sc').")
         return self._choices.thinned(self.matrix(self._weight))
 
     def _slice(self, stored: Stored, name: str) -> np.ndarray:
@@ -210,4 +211,4 @@ class Participant:
 
     def _require(self, present: np.ndarray, name: str) -> None:
         if (self._kept & ~present).any():
-            raise Skip(f"{self.id} lacks some of these regions in '{name}'")
+            raise Lacking(f"{self.id} lacks some of these regions in '{name}'")

@@ -52,6 +52,10 @@ class Study:
         self.roles.check(self.phenotypes)
         self._check_measures()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A task that is sent to another machine does not take the cache along."""
+        return self.__dict__ | {"cache": {}}
+
     @cached_property
     def weight(self) -> str | None:
         """The measured SC in use."""

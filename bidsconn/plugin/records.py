@@ -83,7 +83,7 @@ class Measure:
     description: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Analysis:
     """Turns a `Cohort` or a `Participant` into a `Result`, or into a lone `Table`.
 
@@ -95,6 +95,9 @@ class Analysis:
     needs
         Any of ``series``, ``fc``, ``sc``, ``coordinates`` and ``groups``. People who lack one
         are left out, and the analysis is skipped if fewer than `min_participants` remain.
+    within_person
+        Patterns of the summary's p-values that compare SC with FC within people. Giving people
+        each other's SC is no null for those, so calibration does not score them there.
     """
 
     name: str
@@ -104,4 +107,5 @@ class Analysis:
     level: Literal["participant", "group"] = "group"
     needs: Collection[str] = ()
     min_participants: int = 1
+    within_person: Collection[str] = ()
     description: str = ""

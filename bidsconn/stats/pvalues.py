@@ -19,7 +19,7 @@ def permutation_p(observed: ArrayLike, null: ArrayLike) -> Any:
     """(1 + draws at least as large) / (1 + draws). Draws that are NaN or tie count as larger."""
     values, draws = np.asarray(observed, float), np.asarray(null, float)
     below = (draws < _less_rounding(values)).sum(axis=0)
-    return np.where(np.isnan(values), np.nan, 1 - below / (1 + len(draws)))[()]
+    return np.where(np.isnan(values), np.nan, (1 + len(draws) - below) / (1 + len(draws)))[()]
 
 
 def tail_p(observed: ArrayLike, null: ArrayLike) -> Any:
@@ -60,7 +60,7 @@ def max_statistic_p(observed: ArrayLike, null_maxima: ArrayLike) -> np.ndarray:
     """P-values that control the family-wise error, from each draw's largest statistic."""
     values, maxima = np.asarray(observed, float), np.sort(np.asarray(null_maxima, float))
     below = np.searchsorted(maxima, _less_rounding(values))
-    return np.where(np.isnan(values), np.nan, 1 - below / (1 + len(maxima)))
+    return np.where(np.isnan(values), np.nan, (1 + len(maxima) - below) / (1 + len(maxima)))
 
 
 def fdr(p: ArrayLike) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -84,6 +84,7 @@ def plan(
         from bidsconn.functional.strategies import load_strategy
 
         load_strategy(settings.denoise)
+    settings = _with_absolute_paths(settings)
     datasets = find_datasets(bids_dir, settings.datasets, output)
     pairs = _recognised(datasets, failures)
     if not pairs:
@@ -138,6 +139,16 @@ def _work(job: Job, sources: Sources) -> None:
     from bidsconn.workflow.participant_report import update_report
 
     update_report(job)
+
+
+def _with_absolute_paths(settings: Settings) -> Settings:
+    """A cluster's workers start in folders of their own."""
+
+    def absolute(value: str) -> str:
+        return str(Path(value).absolute()) if Path(value).is_file() or "/" in value else value
+
+    atlases = tuple(map(absolute, settings.atlas))
+    return replace(settings, atlas=atlases, denoise=absolute(settings.denoise))
 
 
 def _recognised(datasets: Datasets, failures: list[BidsconnError]) -> list[tuple[Dataset, Reader]]:

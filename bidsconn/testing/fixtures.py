@@ -1,0 +1,37 @@
+"""Fixtures for a plugin's tests: ``pytest_plugins = ["bidsconn.testing.fixtures"]``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+from bidsconn.model.cohort import Cohort
+from bidsconn.simulate.cohort import Simulation
+from bidsconn.testing.conformance import check
+
+
+@pytest.fixture
+def assert_conforms() -> Callable[..., None]:
+    """A function that runs `check`, and fails the test with whatever did not pass."""
+
+    def run(*arguments: Any, **keywords: Any) -> None:
+        if failed := [
+            str(outcome) for outcome in check(*arguments, **keywords) if not outcome.passed
+        ]:
+            pytest.fail("\n".join(failed), pytrace=False)
+
+    return run
+
+
+@pytest.fixture
+def simulated_cohort() -> Cohort:
+    """24 people whose series follow their own SC, in two groups that do not differ."""
+    return Simulation(regions=24).cohort(group_column="group")
+
+
+@pytest.fixture
+def null_cohort() -> Cohort:
+    """The same, but the series owe nothing to SC."""
+    return Simulation(regions=24, coupling=0).cohort(group_column="group")

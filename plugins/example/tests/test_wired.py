@@ -1,0 +1,9 @@
+pytest_plugins = ["bidsconn.testing.fixtures"]
+
+
+def test_it_conforms(assert_conforms):
+    assert_conforms("wired")
+
+
+def test_wired_regions_have_more_fc_where_sc_drives_the_series(simulated_cohort):
+    assert simulated_cohort.run("wired").tables["wired"].frame["excess"].mean() > 0.05

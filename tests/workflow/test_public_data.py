@@ -1,0 +1,35 @@
+"""The whole road on the cohort of Aerts et al. (2018)."""
+
+import json
+
+import numpy as np
+import pytest
+
+import bidsconn
+from benchmarks.cohorts import btc_arrays
+from bidsconn.report.answers import answers
+from bidsconn.report.section import section_of
+
+
+def test_btc_gives_the_reference_values(data, cli, tmp_path):
+    btc, stem = data / "btc", "sub-{subject}/ses-{session}/*"
+    sources = ["--timeseries", btc / f"{stem}_timeseries.tsv", "--sc", btc / f"{stem}_sc.tsv"]
+    sources += ["--regions", btc / "regions.tsv", "--participants", btc / "participants.tsv"]
+    levels, preop = [tmp_path / "in", tmp_path / "out"], ["--session-label", "preop"]
+    assert cli("import", tmp_path / "in", "--atlas", "DK68", *sources)[0] == 0
+    assert cli(*levels, "participant", "--no-reports", *preop)[0] == 0
+    assert cli(*levels, "group", "--analyses", "coupling", *preop)[0] == 0
+    (path,) = (tmp_path / "out").glob("group/coupling/*_summary.json")
+    summary = json.loads(path.read_text())
+    found = [summary[key] for key in ("n_participants", "edge_r", "roi_r", "across_roi_r")]
+    assert found == pytest.approx([36, 0.2213, 0.6867, 0.2019], abs=5e-5)
+    assert ">Yes<" in (tmp_path / "out" / "group.html").read_text()
+
+
+def test_white_noise_in_place_of_the_series_shows_no_relation(data):
+    arrays, rng = btc_arrays(data), np.random.default_rng(0)
+    arrays["series"] = [rng.normal(size=series.shape) for series in arrays["series"]]
+    result = bidsconn.Cohort.from_arrays(**arrays).run("coupling")
+    assert result.summary["roi_r"] > 0.5
+    assert min(result.summary[f"{key}_p"] for key in ("edge_r", "roi_r", "across_roi_r")) > 0.05
+    assert answers([section_of("coupling", result)])[0].verdict == "No evidence"
