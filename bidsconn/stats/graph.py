@@ -160,7 +160,7 @@ def _search(
 ) -> None:
     """Search breadth first from 64 sources at a time, each a bit of one word per node.
 
-    Writes to `sums` how many others each node reaches, their summed distance, and its summed inverse.
+    Writes to `sums` how many others each node reaches, and the sums of distance and its inverse.
     """
     one = np.uint64(1)
     sums[:, :size] = 0

@@ -1,0 +1,128 @@
+"""The ``classifier`` analysis: from a cohort to a result."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bidsconn import Cohort, Context, Feature, Figure, Finding, Result
+from bidsconn_plugins.classifier import Options, tables, text
+from bidsconn_plugins.classifier.evaluation import (
+    COMBINED,
+    COVARIATES,
+    NEW_SITE,
+    Evaluation,
+    default_repeats,
+    evaluate,
+)
+from bidsconn_plugins.classifier.inputs import build_task, eligible
+from bidsconn_plugins.classifier.scoring import Estimate
+from bidsconn_plugins.classifier.validation import MODEL, Task
+
+
+def run(cohort: Cohort, options: Options, context: Context) -> Result:
+    """Classify the cohort's two groups."""
+    people = eligible(cohort, options)
+    notes: list[str] = []
+    if len(people) < len(cohort):
+        lost = sorted(set(cohort.ids) - set(people.ids))
+        notes.append(f"Left out for want of structural connectivity: {', '.join(lost)}.")
+    task = build_task(people, options, context, notes)
+    repeats = options.repeats or default_repeats(len(people), len(people.regions))
+    found = evaluate(task, options.folds, repeats, context, leave_sites_out=options.comparisons)
+    contributions = _contributions(task, found, repeats)
+    labels = text.model_labels(list(found.figures), options, people.fc_measure)
+    score = Feature("scalar", found.scores[MODEL], "out-of-fold score of the imaging model")
+    return Result(
+        summary=_summary(people, task, found),
+        tables=tables.all_tables(people, task, found, labels, contributions),
+        figures=_figures(people, found, labels, contributions),
+        findings=_findings(people, found),
+        features={"score": cohort.aligned(score, people)},
+        methods=text.methods(people, task, options, repeats),
+        references=text.REFERENCES,
+        notes=notes + text.cautions(people, found, options),
+    )
+
+
+def _contributions(task: Task, found: Evaluation, repeats: int) -> np.ndarray:
+    """Scaled so that the regions sum to the adjusted difference between the groups' scores."""
+    variation = (task.design.residualize(task.labels[:, 0].astype(float)) ** 2).sum()
+    return np.sum([fit.contributions for fit in found.fits], axis=0) / (repeats * variation)
+
+
+def _summary(cohort: Cohort, task: Task, found: Evaluation) -> dict[str, Any]:
+    figures = found.figures
+    named: dict[str, Estimate | None] = dict(figures[MODEL])
+    named["auc_new_site"] = figures.get(NEW_SITE, {}).get("auc_within_site")
+    named |= {f"auc_{name}": figures.get(name, {}).get("auc") for name in (COVARIATES, COMBINED)}
+    cases = int(cohort.groups.labels.sum())
+    summary: dict[str, Any] = {
+        "n_participants": len(cohort),
+        "n_regions": len(cohort.regions),
+        "n_reference": len(cohort) - cases,
+        "n_other": cases,
+        "p": figures[MODEL]["auc"].p,
+    }
+    for key, figure in named.items():
+        summary |= {key: figure and figure.value, f"{key}_interval": figure and figure.interval}
+        if figure and figure.null is not None:
+            summary[f"{key}_null"] = figure.null
+    shares = np.mean([fit.shares for fit in found.fits], axis=0)
+    return summary | {"feature_weights": dict(zip(task.stacked, shares, strict=True))}
+
+
+def _findings(cohort: Cohort, found: Evaluation) -> list[Finding]:
+    def finding(label: str, figure: Estimate, more: str = "") -> Finding:
+        low, high = figure.interval
+        detail = f"The 95% interval is {low:.2f} to {high:.2f}{more}."
+        return Finding(label, figure.value, figure.null, figure.p, detail=detail)
+
+    groups, figures, model = cohort.groups, found.figures, found.figures[MODEL]
+    rates = f"; TPR is {model['tpr'].value:.2f} and TNR {model['tnr'].value:.2f}"
+    label = (
+        f"AUC of imaging for {groups.column} {groups.other} against {groups.reference}, held out"
+    )
+    findings = [finding(label, model["auc"], rates)]
+    if len(cohort.design.site_names) > 1:
+        findings.append(finding("AUC of imaging within sites", model["auc_within_site"]))
+    if NEW_SITE in figures:
+        unseen = figures[NEW_SITE]["auc_within_site"]
+        findings.append(finding("AUC of imaging at a site that it was not trained on", unseen))
+    if COMBINED in figures:
+        alone = f"; without imaging the AUC is {figures[COVARIATES]['auc'].value:.2f}"
+        label = "AUC of imaging, site and covariates together"
+        findings.append(finding(label, figures[COMBINED]["auc"], alone))
+    return findings
+
+
+def _figures(
+    cohort: Cohort, found: Evaluation, labels: dict[str, str], contributions: np.ndarray
+) -> list[Figure]:
+    def draw(name: str, *arguments: Any) -> Any:
+        from bidsconn_plugins.classifier import figures
+
+        return getattr(figures, name)(*arguments)
+
+    return [
+        Figure(
+            "performance",
+            "ROC curves of the held-out scores, the imaging model's AUC against chance, and its "
+            "scores in each group. Scores above the line are called cases.",
+            partial(draw, "performance", found, cohort.groups),
+        ),
+        Figure(
+            "models",
+            "Each model's held-out AUC with its 95% interval; a grey bar spans the middle 90% of "
+            "chance. The imaging model is fixed beforehand: the best row in hindsight is biased.",
+            partial(draw, "models", found, labels, len(cohort.design.site_names) > 1),
+        ),
+        Figure(
+            "regions",
+            "Each region's part in the difference between the groups' held-out scores. It means "
+            "something only if the model beats chance.",
+            partial(draw, "regions", cohort.regions, contributions),
+        ),
+    ]

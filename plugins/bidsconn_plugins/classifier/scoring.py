@@ -1,0 +1,98 @@
+"""How well scores separate two groups. Scores and labels have the shape (people, columns)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidsconn.stats import Design, permutation_p
+from bidsconn.stats.ranks import rank
+from bidsconn_plugins.classifier.stepwise import Z_SIGNIFICANT
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its 95% interval, and its values under the relabellings, if any.
+
+    `size` is the number of independent trials that would make a proportion as precise.
+    """
+
+    value: float
+    size: float
+    draws: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, size: float) -> Estimate:
+        """From the observed value followed by its draws.
+
+        Cross-validated predictions depend on each other, so they vary more than their number
+        suggests. Where the draws show that, they set the size.
+        """
+        draws = values[1:]
+        variance = float(draws.var()) if len(draws) else 0
+        return cls(float(values[0]), min(size, 0.25 / variance) if variance > 0 else size, draws)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's score interval."""
+        pull = Z_SIGNIFICANT**2 / self.size
+        centre = (self.value + pull / 2) / (1 + pull)
+        half = float(np.sqrt(pull * self.value * (1 - self.value) + pull**2 / 4)) / (1 + pull)
+        return max(centre - half, 0), min(centre + half, 1)
+
+    @property
+    def null(self) -> float | None:
+        """The mean by chance."""
+        return float(self.draws.mean()) if len(self.draws) else None
+
+    @property
+    def p(self) -> float | None:
+        """The one-sided permutation p-value."""
+        return float(permutation_p(self.value, self.draws)) if len(self.draws) else None
+
+
+def auc(scores: np.ndarray, labels: np.ndarray, sites: np.ndarray | None = None) -> np.ndarray:
+    """The share of pairs from different groups, and one site, that are in the right order.
+
+    Ties count half. It is NaN where there is no such pair.
+    """
+    codes = np.zeros(len(scores), int) if sites is None else sites
+    wins, pairs = np.zeros((2, scores.shape[1]))
+    for site in np.unique(codes):
+        here = labels[codes == site]
+        cases = here.sum(axis=0)
+        wins += (rank(scores[codes == site], axis=0) * here).sum(axis=0) - cases * (cases + 1) / 2
+        pairs += cases * (len(here) - cases)
+    return wins / np.where(pairs > 0, pairs, np.nan)
+
+
+def auc_estimate(
+    scores: np.ndarray, labels: np.ndarray, design: Design, *, within_sites: bool = False
+) -> Estimate:
+    """`auc` with its interval. The size follows from its variance at chance, family by family."""
+    sites = design.sites if within_sites else np.zeros(design.n, int)
+    people, cases = np.bincount(sites), np.bincount(sites, labels[:, 0])
+    pairs = cases * (people - cases)
+    size = 3 * pairs.sum() ** 2 / (pairs * (people + 1)).sum()
+    return Estimate.of(auc(scores, labels, sites), size * (design.families.max() + 1) / design.n)
+
+
+def rates(scores: np.ndarray, labels: np.ndarray, design: Design) -> dict[str, Estimate]:
+    """Accuracy, TPR and TNR when a positive score is called a case."""
+    correct = (scores > 0) == labels
+    among = {"accuracy": np.ones_like(labels), "tpr": labels, "tnr": ~labels}
+    return {
+        name: Estimate.of(
+            (correct & counted).sum(axis=0) / np.maximum(counted.sum(axis=0), 1),
+            len(np.unique(design.families[counted[:, 0]])),
+        )
+        for name, counted in among.items()
+    }
+
+
+def roc(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The false and true positive rates of one column, as the threshold falls."""
+    levels = np.unique(-scores, return_inverse=True)[1]
+    false, true = (np.r_[0, np.bincount(levels, side).cumsum()] for side in (~labels, labels))
+    return false / false[-1], true / true[-1]
