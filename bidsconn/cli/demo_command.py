@@ -1,0 +1,38 @@
+"""``bidsconn demo``: simulate a study with images, and run both levels on it."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from bidsconn.cli import main
+from bidsconn.errors import ExitCode
+
+RECIPE = {"subjects": 24, "regions": 32, "volumes": 200, "group_effect": 0.8}
+GROUP_OPTIONS = ("--group-column", "group", "--groups", "control", "patient", "--covariates", "age")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    parser.add_argument("dir", type=Path, metavar="DIR", help="a new or empty folder")
+    parser.add_argument("--nprocs", metavar="N", help="workers (default: the cores allocated)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Show each command before it runs, so that it can be adapted to real data."""
+    import shlex
+
+    study = arguments.dir.absolute()
+    output = study / "derivatives" / "bidsconn"
+    recipe = [f"--{name.replace('_', '-')}={value}" for name, value in RECIPE.items()]
+    workers = ["--nprocs", arguments.nprocs] if arguments.nprocs else []
+    for command in (
+        ["simulate", str(study), "--images", *recipe],
+        [str(study), str(output), "participant", *workers],
+        [str(study), str(output), "group", *GROUP_OPTIONS, *workers],
+    ):
+        print(f"$ bidsconn {shlex.join(command)}", flush=True)
+        if code := main(command):
+            return code
+    print(output / "group.html")
+    return ExitCode.OK

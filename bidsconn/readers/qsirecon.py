@@ -1,0 +1,48 @@
+"""QSIRecon's connectomes and streamlines, QSIPrep's before it, and DSI Studio's own files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from bidsconn.atlases.datasets import atlases_in
+from bidsconn.errors import BidsconnError
+from bidsconn.model.inputs import Dataset, Input, Matrix, Request
+from bidsconn.model.regions import Atlas
+from bidsconn.readers.layout import sample_files
+from bidsconn.readers.qsirecon_files import home_of, is_connectome, is_tractogram, scans_of
+from bidsconn.readers.qsirecon_plan import plan_scan
+
+
+def recognises(dataset: Dataset) -> bool:
+    """Whether QSIRecon wrote the dataset, or it holds files named as QSIRecon's are."""
+    if dataset.pipeline.startswith(("qsirecon", "bidsconn")):
+        return dataset.pipeline.startswith("qsirecon")
+    return any(is_connectome(f) or is_tractogram(f) for f in sample_files(dataset.root, "dwi"))
+
+
+def atlases(dataset: Dataset) -> list[Atlas]:
+    """The template atlases, which lie in the top folder and not in each workflow's."""
+    return atlases_in(home_of(dataset.root))
+
+
+def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
+    """One input per scan, for all its atlases, so that its streamlines are read once."""
+    for scan in scans_of(dataset.root, request.participant):
+        if not request.selection.accepts("dwi", scan.entities):
+            continue
+        try:
+            plan = plan_scan(scan, dataset, request)
+        except BidsconnError as error:  # it costs this scan, and not the person's others
+            sources = (*scan.connectomes, *scan.tractograms)
+            yield Input("dwi", scan.entities, (), sources, partial(_fail, error))
+            continue
+        if plan.parts:
+            from bidsconn.readers.qsirecon_items import load_items
+
+            names = tuple(part.name for part in plan.parts)
+            yield Input("dwi", scan.entities, names, plan.sources, partial(load_items, plan))
+
+
+def _fail(error: BidsconnError) -> list[Matrix]:
+    raise error

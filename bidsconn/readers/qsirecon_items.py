@@ -1,0 +1,149 @@
+"""Reads a scan's stored matrices, and builds the others from its streamlines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bidsconn.atlases.labels import read_label_image, rows_of
+from bidsconn.errors import DataError, some
+from bidsconn.files.matlab import read_mat
+from bidsconn.model.inputs import Matrix
+from bidsconn.model.symmetry import symmetrize
+from bidsconn.readers.qsirecon_defects import first_added_label, skips_label
+from bidsconn.readers.qsirecon_mat import Variable
+from bidsconn.readers.qsirecon_names import Placement, place
+from bidsconn.readers.qsirecon_plan import Part, Plan
+from bidsconn.structural.connectome import Connectome, blank, build_connectomes, describe_gaps
+from bidsconn.structural.parcellation import Parcellation, parcellate
+from bidsconn.structural.weights import read_numbers
+
+RADIUS_MM = 2.0  # as in QSIRecon's own workflows
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """What the person's label image shows. `skipped` is the label value that it passed over."""
+
+    missing: np.ndarray
+    skipped: int | None = None
+    parcellation: Parcellation | None = None
+    notes: tuple[str, ...] = ()
+
+
+def load_items(plan: Plan) -> Iterator[Matrix]:
+    """The matrices of every atlas of a scan."""
+    scan, images = plan.scan, [_read_labels(part) for part in plan.parts]
+    connectomes: list[Connectome] = []
+    if parcellations := [image.parcellation for image in images if image.parcellation]:
+        tractogram = scan.tractograms[0]
+        connectomes = build_connectomes(
+            tractogram, parcellations, RADIUS_MM, scan.weights, plan.scalars
+        )
+    for part, image in zip(plan.parts, images, strict=True):
+        placement = place(part.name, part.regions, part.template)
+        notes = part.notes + image.notes + placement.notes
+        built = _built(connectomes.pop(0), placement, notes) if part.rebuild else []
+        items = {item.measure: item for item in _stored(part, image, placement, notes)}
+        items |= {item.measure: item for item in built}
+        yield from items.values()
+        if "sift2" in items and (mu := _read_mu(plan)) is not None:
+            sift2 = items["sift2"]
+            metadata = {**sift2.metadata, "ProportionalityCoefficient": mu}
+            yield replace(sift2, measure="sift2mu", values=mu * sift2.values, metadata=metadata)
+
+
+def _read_labels(part: Part) -> _Labels:
+    regions = part.regions
+    if part.labels is None:
+        return _Labels(np.zeros(len(regions), bool))
+    labels, affine = read_label_image(part.labels)
+    present = np.unique(labels[labels != 0])
+    skipped, notes = first_added_label(part.name), []
+    if skipped and skips_label(skipped, present, regions):
+        labels, present = labels - (labels > skipped), present - (present > skipped)
+        notes.append(
+            f"The image of {part.name} skips the label {skipped}; those above were lowered."
+        )
+    else:
+        skipped = None
+    if part.rebuild or any(variable.tool != "MRtrix" for variable in part.variables.values()):
+        rows_of(present, regions, part.labels)  # refuses labels that the table lacks
+    elif len(unknown := np.setdiff1d(present, regions.indices)):
+        notes.append(
+            f"Warning: {part.labels.name} has labels that {part.name} lacks: {some(unknown)}."
+        )
+    parcellation = parcellate(part.labels, labels, affine, regions) if part.rebuild else None
+    return _Labels(~np.isin(regions.indices, present), skipped, parcellation, tuple(notes))
+
+
+def _built(connectome: Connectome, placement: Placement, notes: tuple[str, ...]) -> list[Matrix]:
+    matrices, sizes = dict(connectome.matrices), connectome.parcellation.sizes
+    if "sift2" in matrices:
+        matrices["sift2invnodevol"] = matrices["sift2"] * 2 / np.maximum(sizes + sizes[:, None], 1)
+    placed = {measure: placement(matrix) for measure, matrix in matrices.items()}
+    return replace(connectome, matrices=placed).items(placement.atlas, notes)
+
+
+def _stored(
+    part: Part, image: _Labels, placement: Placement, notes: tuple[str, ...]
+) -> Iterator[Matrix]:
+    variables = part.variables
+    contents = {
+        path: read_mat(path, [variable.key for variable in variables.values()])
+        for path in {variable.path for variable in variables.values()}
+    }
+    for measure, variable in variables.items():
+        square = _square(contents[variable.path].get(variable.key), variable, image.missing)
+        values, symmetry_note = symmetrize(square)
+        misnamed, name_notes = _misnamed(part, image, variable, values)
+        values = placement(blank(values, image.missing | misnamed))
+        gaps, gap_notes = describe_gaps(placement.atlas, values)
+        metadata = {"ConnectomeSoftware": variable.tool, "SourceVariable": variable.key, **gaps}
+        yield Matrix(
+            atlas=placement.atlas,
+            measure=measure,
+            values=values,
+            metadata=metadata
+            | ({"Assignment": variable.assignment} if variable.assignment else {}),
+            notes=(*notes, *name_notes, *gap_notes, *filter(None, [symmetry_note])),
+        )
+
+
+def _square(values: np.ndarray | None, variable: Variable, missing: np.ndarray) -> np.ndarray:
+    """MRtrix's matrix ends at the last region that the image has."""
+    shape, size = np.shape(values) if values is not None else (), len(missing)
+    fits = len(shape) == 2 and shape[0] == shape[1] <= size and missing[shape[0] :].all()
+    if values is None or values.dtype.kind not in "iufb" or not fits:
+        cause = f"its variable {variable.key} has the shape {shape}, but there are {size} regions"
+        raise DataError(cause, "Run the reconstruction again.", path=variable.path)
+    return np.pad(values.astype(float), (0, size - shape[0]))
+
+
+def _misnamed(
+    part: Part, image: _Labels, variable: Variable, values: np.ndarray
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The regions whose rows DSI Studio shifted, as the atlas's image skips a label value."""
+    indices, first = part.regions.indices, first_added_label(part.name)
+    if first is None or variable.tool != "DSI Studio":
+        return np.zeros(len(indices), bool), ()
+    # Without the image, the sign is that the skipped label's row is empty.
+    shifted = bool(image.skipped) if part.labels else not values[indices == first].any()
+    note = (
+        f"Warning: some releases' images of {part.name} skip the label {first}, which shifts "
+        "DSI Studio's rows from there on. Those regions are n/a."
+    )
+    return shifted & (indices >= first), (note,) if shifted else ()
+
+
+def _read_mu(plan: Plan) -> float | None:
+    """SIFT2's proportionality coefficient, which makes weights comparable between people."""
+    path = plan.scan.mu
+    values = (
+        [value for piece in read_numbers(path) for value in piece]
+        if path and path.is_file()
+        else []
+    )
+    return float(values[0]) if len(values) == 1 else None

@@ -1,0 +1,1 @@
+"""From streamlines and label images to connectivity matrices."""

@@ -1,0 +1,126 @@
+"""Gives each end of a streamline its region, as MRtrix's ``tck2connectome`` does."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from bidsconn.errors import UsageError
+from bidsconn.structural.parcellation import Parcellation
+
+MAX_RADIUS_MM = 20
+MAX_RADIUS_VOXELS = 50
+
+
+def parse_assignment(text: str) -> float | None:
+    """The search radius in mm of ``radial:MM``, or None for ``end``."""
+    spelling = text.strip().lower()
+    if spelling == "end":
+        return None
+    match = re.fullmatch(r"radial(?::\s*(\d*\.?\d+)\s*(?:mm)?)?", spelling)
+    if not match or not 0 < (radius := float(match[1] or 4)) <= MAX_RADIUS_MM:
+        remedy = f"Write end, or radial:MM with a radius above 0 and up to {MAX_RADIUS_MM} mm."
+        raise UsageError(f"--assignment cannot be '{text}'", remedy)
+    return radius
+
+
+class Assigner:
+    """Finds the region of points: their voxel's, or that of the nearest labelled voxel centre.
+
+    This is plain NumPy, as loading compiled code would take longer than a million streamlines do.
+    """
+
+    def __init__(self, parcellation: Parcellation, radius: float | None) -> None:
+        self._radius, self._axes = radius, parcellation.affine[:3, :3]
+        self._to_voxels = np.linalg.inv(parcellation.affine)
+        offsets = np.zeros((1, 3), int)
+        if radius is not None:
+            offsets = _search_offsets(self._axes, radius, parcellation.path)
+        reach = np.abs(offsets).max(axis=0)
+        # A point too far outside is moved to the margin, from where no search reaches a label.
+        self._margin = reach + 1
+        self._last = np.array(parcellation.nodes.shape) + reach
+        self._padding = self._margin + reach
+        nodes = np.ascontiguousarray(
+            np.pad(parcellation.nodes, np.c_[self._padding, self._padding])
+        )
+        self._strides = np.array(nodes.strides) // nodes.itemsize
+        self._nodes = nodes.reshape(-1)
+        self._shifts, self._vectors = offsets @ self._strides, offsets @ self._axes.T
+        self._near = _dilate(self._nodes > 0, self._strides, reach)
+        products = self._axes.T @ self._axes
+        self._orthogonal = np.allclose(products, np.diag(products.diagonal()), atol=1e-5)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """The region of each of (N, 3) points, counted from 1; 0 where there is none."""
+        voxels = (
+            self._to_voxels[:3, :3] @ points.T.astype(float, order="C") + self._to_voxels[:3, 3:]
+        )
+        centres = np.trunc(voxels + np.copysign(0.5, voxels))  # halves round away from zero
+        centres = np.fmin(np.fmax(centres, -self._margin[:, None]), self._last[:, None])
+        places = (self._strides @ centres + self._strides @ self._padding).astype(np.intp)
+        nodes = self._nodes.take(places)
+        if self._radius is None:
+            return nodes
+        residuals = self._axes @ (voxels - centres)
+        squares = np.einsum("ij,ij->j", residuals, residuals)
+        # On a rectangular grid no centre is nearer than that of the point's own voxel.
+        settled = (nodes > 0) & (squares < self._radius**2) & self._orthogonal
+        rest = np.flatnonzero(~settled & self._near.take(places))
+        rest = rest[np.argsort(places[rest])]  # neighbours in turn, for the cache
+        nodes[rest] = self._search(places[rest], residuals.T[rest], self._radius)
+        return nodes
+
+    def _search(self, places: np.ndarray, residuals: np.ndarray, radius: float) -> np.ndarray:
+        """Visit ever wider shells of voxels, each for the points that it could still improve."""
+        nodes = np.zeros(len(places), self._nodes.dtype)
+        best = np.full(len(places), radius**2)
+        slack, active = np.linalg.norm(residuals, axis=1), np.arange(len(places))
+        distances = np.linalg.norm(self._vectors, axis=1)
+        for shell in np.split(
+            np.arange(len(distances)), np.flatnonzero(np.diff(distances) > 1e-3) + 1
+        ):
+            active = active[distances[shell[0]] <= np.sqrt(best[active]) + slack[active]]
+            if not len(active):
+                break
+            found = self._nodes.take(self._shifts[shell, None] + places[active])
+            steps, rows = np.divmod(np.flatnonzero(found != 0), len(active))
+            labels, points = found[steps, rows], active[rows]
+            gaps = self._vectors[shell].take(steps, axis=0) - residuals.take(points, axis=0)
+            squares = np.einsum("ij,ij->i", gaps, gaps)
+            better = np.flatnonzero(squares < best[points])
+            np.minimum.at(best, points[better], squares[better])
+            winners = better[squares[better] == best[points[better]]]
+            # Of voxels that are equally near, the first in the order of the search wins.
+            chosen, first = np.unique(points[winners], return_index=True)
+            nodes[chosen] = labels[winners[first]]
+        return nodes
+
+
+def _search_offsets(axes: np.ndarray, radius: float, path: Path) -> np.ndarray:
+    """Steps to all voxels that may lie within the radius: nearest first, then by z, y and x."""
+    spacing = np.linalg.norm(axes, axis=0)
+    reach = np.floor(radius * np.linalg.norm(np.linalg.inv(axes), axis=1) + 0.5).astype(int)
+    if reach.max() > MAX_RADIUS_VOXELS:
+        raise UsageError(
+            f"a radius of {radius:g} mm spans over {MAX_RADIUS_VOXELS} of its voxels",
+            f"Give --assignment a radius that suits voxels of {spacing.min():.2g} mm.",
+            path=path,
+        )
+    offsets = np.indices(2 * reach[::-1] + 1).reshape(3, -1)[::-1].T - reach
+    distances = np.linalg.norm(offsets @ axes.T, axis=1)
+    order = np.argsort(distances, kind="stable")
+    half_diagonal = np.linalg.norm(np.abs(axes).sum(axis=1)) / 2
+    return offsets[order[distances[order] < radius + half_diagonal]]
+
+
+def _dilate(mask: np.ndarray, strides: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Grow a flattened mask, whose border is empty, by `reach` voxels along each axis."""
+    for stride, steps in zip(strides, reach, strict=True):
+        source = mask.copy()
+        for shift in range(stride, stride * steps + 1, stride):
+            mask[shift:] |= source[:-shift]
+            mask[:-shift] |= source[shift:]
+    return mask
