@@ -68,6 +68,9 @@ def _from_mat(path: Path, key: str | None) -> LabelledArray:
         raise DataError(cause, suggest(key or "", variables or names), path=path)
     values = _as_table(found.popitem()[1], path)
     labels = _dsi_studio_names(path) if "name" in names else []
+    # Where the atlas has no names, it writes the image's name and the label value.
+    if len({label.rstrip("0123456789") for label in labels}) == 1:
+        labels = [label.rpartition("_")[2] for label in labels]
     if values.shape == (len(labels), len(labels)):
         return LabelledArray(values, labels, labels)
     return LabelledArray(values)

@@ -9,6 +9,8 @@ _MISSING = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _SIGN = "[-+−]?"
 _GAP = "[ '’\u00a0\u202f]"
+# The apostrophe that keeps a spreadsheet from running a cell as a formula.
+_GUARD = re.compile(r"^'(?='*\s*[-+=@])")
 NUMBER = re.compile(rf"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}")
 
 
@@ -68,7 +70,7 @@ def _respell(cell: str, marks: set[str], points_group: bool) -> str:
     if NUMBER.fullmatch(cell) and not points_group:
         return cell
     if not is_number(cell):
-        return "" if is_missing(cell) else cell
+        return "" if is_missing(cell) else _GUARD.sub("", cell)
     mark = _mark(cell)
     if not mark and "," in cell:
         if len(marks) != 1:

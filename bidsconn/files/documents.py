@@ -13,7 +13,8 @@ from bidsconn.files.access import read_text
 from bidsconn.limits import MAX_CONFIG_BYTES, MAX_CONFIG_DEPTH
 
 _NULLS = ("", "~", "null", "Null", "NULL")
-_PLAIN_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ["str", "int", "float", "bool", "null", "seq", "map"]}
+_TYPES = ("str", "int", "float", "bool", "null", "seq", "map")
+_PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in _TYPES}
 _MOST_VALUES = MAX_CONFIG_BYTES // 10
 _TOO_DEEP = f"it is nested more than {MAX_CONFIG_DEPTH} deep"
 

@@ -96,9 +96,10 @@ def read_columns(path: Path) -> dict[str, list[str]]:
     """
     sheet = read_sheet(path)
     (_, header), *body = sheet.rows()
-    if body and all(len(row) == len(header) + 1 and row[-1] for _, row in body):
-        if sheet.separator != "," or sheet.lines[-1].startswith('"'):
-            header = ["", *header]  # R gives its row names no header cell
+    # R quotes its row names, and gives them no header cell.
+    one_more = all(len(row) == len(header) + 1 and row[-1] for _, row in body)
+    if body and one_more and sheet.lines[-1].startswith('"'):
+        header = ["", *header]
     for number, row in body:
         # Editors drop a row's trailing tabs, but no tool drops other separators.
         short = len(row) < len(header) and any(header[len(row) :]) and sheet.separator != "\t"

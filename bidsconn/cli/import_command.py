@@ -1,0 +1,83 @@
+"""``bidsconn import``: turn plain per-subject files into a dataset."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+
+from bidsconn.errors import UsageError
+from bidsconn.importer.settings import LAYOUTS, ImportSettings
+
+_PATTERNS = {
+    "timeseries": "region time series",
+    "fc": "correlation matrices, for those who have no series",
+    "sc": "structural weights; they become the measure 'weight'",
+    "lengths": "mean streamline lengths in mm",
+    "qa": "mean quantitative anisotropy",
+    "tractogram": "streamlines (.tck, .trk, .trx) to build SC from",
+    "labels": "label images in the streamlines' space; one may serve everyone",
+    "weights": "a weight for each streamline, as from SIFT2",
+}
+_ABOUT_PATTERNS = """\
+A PATTERN is a quoted path with {subject}, and optionally {session}, {run} and *.
+file.mat:key picks a variable; the key may hold {subject} or *."""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments."""
+    add = parser.add_argument
+    add("root", type=Path, metavar="DIR", help="a new folder, or one that import made")
+    add("--atlas", required=True, metavar="NAME", help="a name for the regions of these files")
+    files = parser.add_argument_group("files", _ABOUT_PATTERNS)
+    for name, text in _PATTERNS.items():
+        files.add_argument(f"--{name}", metavar="PATTERN", help=text)
+    files.add_argument(
+        "--scalar",
+        nargs="+",
+        action="extend",
+        metavar="NAME=PATTERN",
+        help="a map to average along streamlines, such as qa=...",
+    )
+    add(
+        "--regions",
+        type=Path,
+        metavar="TSV",
+        help="index and name, and any of hemisphere, lobe, x, y, z (default: the files' headers)",
+    )
+    add(
+        "--participants",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="phenotype tables; the ID is participant_id, else the first column",
+    )
+    add("--tr", metavar="SECONDS_OR_COLUMN", help="the repetition time, or its phenotype column")
+    add("--task", metavar="TASK", help="the task's label (default: rest)")
+    add("--layout", choices=LAYOUTS, help="which axis is time, where the files do not show it")
+    add("--fc-kind", choices=("r", "z"), help="correlations (the default), or Fisher's z")
+    add("--assignment", metavar="end|radial:MM", help="how ends find regions (default: radial:4)")
+    add(
+        "--nprocs",
+        "--nthreads",
+        "--n-cpus",
+        type=int,
+        metavar="N",
+        help="cores to use (default: those allocated to the job)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Import the files."""
+    from bidsconn.importer.run import run_import
+
+    given = {entry.name: getattr(arguments, entry.name, None) for entry in fields(ImportSettings)}
+    given["patterns"] = {k: text for k in _PATTERNS if (text := getattr(arguments, k)) is not None}
+    given["scalars"] = scalars = {}
+    for text in arguments.scalar or ():
+        name, equals, pattern = text.partition("=")
+        if not equals or name in scalars:
+            raise UsageError(f"--scalar cannot be '{text}'", "Write NAME=PATTERN, each name once.")
+        scalars[name] = pattern
+    return run_import(ImportSettings(**{k: v for k, v in given.items() if v is not None}))

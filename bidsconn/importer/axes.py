@@ -1,0 +1,114 @@
+"""Which axis of an array is the regions, and which region each row or column is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from bidsconn.errors import DataError, UsageError
+from bidsconn.files.arrays import LabelledArray
+from bidsconn.importer.settings import REGION_BY_TIME, TIME_BY_REGION
+from bidsconn.model.regions import Regions, label_value
+
+# What pandas, R, MATLAB and spreadsheets call columns that have no names, and names of volumes.
+_COUNTER = re.compile(
+    r"(?i)(?:v|x|var|col|column|t|tr|tp|time(?:point)?|vol(?:ume)?|frame)?[ _]?0*(\d+)"
+)
+
+Labels = list[str] | None
+
+
+class LayoutError(UsageError):
+    """Nothing shows which axis is time."""
+
+
+def series_axes(
+    array: LabelledArray, regions: Regions | None, layout: str | None
+) -> tuple[np.ndarray, Labels]:
+    """A series as (volumes, regions), and the labels of its regions."""
+    columns, rows = identifying(array.columns, regions), identifying(array.rows, regions)
+    layout = layout or _layout(array.values.shape, columns, rows, regions)
+    if layout == REGION_BY_TIME:
+        return np.ascontiguousarray(array.values.T), rows or _label_values(array.rows, regions)
+    return array.values, columns or _label_values(array.columns, regions)
+
+
+def matrix_axes(array: LabelledArray, regions: Regions | None) -> tuple[np.ndarray, Labels]:
+    """A square matrix with its rows in the order of its columns, and their labels."""
+    height, width = array.values.shape
+    if height != width:
+        cause = f"it has {height} rows and {width} columns, and a matrix must be square"
+        raise DataError(cause, "Check that it is complete, and that it is the right file.")
+    columns, rows = identifying(array.columns, regions), identifying(array.rows, regions)
+    values = array.values
+    if columns and rows and columns != rows:
+        if sorted(rows) == sorted(columns):
+            values = values[Regions(rows).locate(columns)]
+        elif list(map(_letters, rows)) == list(map(_letters, columns)):
+            columns = rows
+        else:
+            cause = "its rows and its columns name different regions"
+            raise DataError(cause, "Give them the same names.")
+    return values, columns or rows or _label_values(array.columns or array.rows, regions)
+
+
+def identifying(labels: Labels, regions: Regions | None) -> Labels:
+    """Labels, unless they only count positions or tell the time."""
+    if not labels or (regions and not labels[0].isdecimal() and set(labels) <= set(regions)):
+        return labels
+    counters = [_COUNTER.fullmatch(label) for label in labels]
+    numbers = [int(match[1]) for match in counters if match]
+    if numbers and numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(labels))):
+        return None
+    return None if _are_times(labels, regions) else labels
+
+
+def _are_times(labels: Sequence[str], regions: Regions | None) -> bool:
+    """Whether labels rise evenly, as seconds do, and are not the atlas's label values."""
+    try:
+        steps = np.diff(values := np.array(labels, float))
+    except ValueError:
+        return False
+    even = len(steps) > 1 and steps[0] != 1 and np.allclose(steps, steps[0], rtol=1e-3)
+    return bool(even and not (regions and np.isin(values, regions.indices).all()))
+
+
+def _label_values(counted: Labels, regions: Regions | None) -> Labels:
+    """1, 2, 3... are label values if the atlas has them all, and positions otherwise."""
+    if counted and regions and {label_value(label) for label in counted} == set(regions.indices):
+        return counted
+    return None
+
+
+def _layout(shape: Sequence[int], columns: Labels, rows: Labels, regions: Regions | None) -> str:
+    height, width = shape
+    if columns and rows and regions:
+        columns, rows = (labels if _fits(labels, regions) else None for labels in (columns, rows))
+    if bool(columns) != bool(rows):
+        return TIME_BY_REGION if columns else REGION_BY_TIME
+    if regions and len(regions) not in shape:
+        raise DataError(
+            f"it is {height} by {width} without region names, but the atlas has {len(regions)}",
+            "Give the region table of this file's atlas, or add a header of region names.",
+        )
+    if regions and height != width:
+        return TIME_BY_REGION if width == len(regions) else REGION_BY_TIME
+    raise LayoutError(
+        f"it is {height} by {width}, and nothing shows which axis is time",
+        f"Give --layout {TIME_BY_REGION} if each row is a volume, else {REGION_BY_TIME}.",
+    )
+
+
+def _fits(labels: list[str], regions: Regions) -> bool:
+    try:
+        regions.locate(labels)
+    except DataError:
+        return False
+    return True
+
+
+def _letters(label: str) -> str:
+    """R writes the column ``7Networks-A`` as ``X7Networks.A``."""
+    return re.sub(r"^x(?=\d)|[\W_]", "", label.casefold())

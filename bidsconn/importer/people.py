@@ -1,0 +1,124 @@
+"""The dataset's phenotypes, and the repetition times that they give."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bidsconn.derivatives.storage import read_json, write_json
+from bidsconn.derivatives.tsv import write_rows
+from bidsconn.errors import DataError, UsageError, some, suggest
+from bidsconn.files.cells import NUMBER
+from bidsconn.files.phenotypes import Phenotypes, Value, read_phenotypes, session_key
+from bidsconn.files.text import find_column
+from bidsconn.importer.sources import Source
+from bidsconn.readers.layout import participant_labels
+
+log = logging.getLogger("bidsconn")
+
+# No repetition time is this many seconds, and none is fewer milliseconds.
+_LONGEST_TR = 30
+
+
+@dataclass(frozen=True)
+class RepetitionTimes:
+    """The value of ``--tr``: `seconds` for everyone, a `column` of the phenotypes, or neither."""
+
+    phenotypes: Phenotypes
+    seconds: float | None = None
+    column: str | None = None
+
+    @classmethod
+    def parse(cls, text: str | None, phenotypes: Phenotypes) -> RepetitionTimes:
+        if text is None:
+            return cls(phenotypes)
+        if seconds := _seconds(text.replace(",", ".").removesuffix("s")):
+            return cls(phenotypes, seconds)
+        column = text if text in phenotypes.columns else find_column(phenotypes.columns, text)
+        if column is None:
+            cause = f"--tr '{text}' is neither a time in seconds nor a column of --participants"
+            raise UsageError(cause, suggest(text, phenotypes.columns))
+        return cls(phenotypes, column=column)
+
+    def of(self, source: Source) -> float | None:
+        """A series' repetition time in seconds, if it is known."""
+        if source.flag != "timeseries":
+            return None
+        id = f"sub-{source.entities['sub']}"
+        value = self.phenotypes.row(id, source.entities.get("ses")).get(self.column or "")
+        if value and not _seconds(value.text):
+            cause = f"'{self.column}' of {id} is '{value.text}', which is no repetition time"
+            raise DataError(cause, "Write it in seconds, or n/a.", path=value.path)
+        return _seconds(value.text) if value else self.seconds
+
+
+def _seconds(text: str) -> float | None:
+    if not NUMBER.fullmatch(text) or not 0 < (value := float(text)) <= 1000 * _LONGEST_TR:
+        return None
+    return value if value <= _LONGEST_TR else value / 1000
+
+
+def gather_phenotypes(root: Path, tables: Sequence[Path], labels: Iterable[str]) -> Phenotypes:
+    """What the dataset has, with the given tables in place of it where they overlap."""
+    ids = [f"sub-{label}" for label in labels]
+    stored = [root / "participants.tsv", *(root / id / f"{id}_sessions.tsv" for id in ids)]
+    known = read_phenotypes([path for path in stored if path.exists()], ids)
+    given = read_phenotypes(tables, ids)
+    if tables and not given.listed:
+        cause = f"no ID in it is that of a participant who has files ({some(ids, 3)})"
+        remedy = "Name the column of IDs participant_id, and check what {subject} matches."
+        raise DataError(cause, remedy, path=tables[0])
+    if tables and (unlisted := sorted(set(ids) - given.listed - known.listed)):
+        log.warning("--participants does not list %s", some(unlisted))
+    renamed = {name: find_column(given.columns, name) or name for name in known.columns}
+    for id, sessions in known.people.items():
+        new = given.people.get(id, {})
+        for session, row in sessions.items():
+            overlaps = [new[key] for key in new if key == session or not (key and session)]
+            taken = {name for values in overlaps for name in values}
+            taken |= set(given.columns) if session in new else set()
+            kept = {renamed[name]: v for name, v in row.items() if renamed[name] not in taken}
+            given.add(id, session, kept)
+    given.columns = list(dict.fromkeys([*renamed.values(), *given.columns]))
+    return given
+
+
+def write_phenotypes(root: Path, phenotypes: Phenotypes) -> None:
+    """Write ``participants.tsv``, its sidecar, and each participant's sessions file."""
+    people, described = {}, set()
+    for id in sorted(f"sub-{label}" for label in participant_labels(root)):
+        folders = sorted(path.name for path in (root / id).glob("ses-*"))
+        own = phenotypes.people.get(id, {})
+        people[id] = own.get("", {}) if folders else phenotypes.row(id, None)
+        sessions = {name: own.get(session_key(name), {}) for name in folders}
+        path = root / id / f"{id}_sessions.tsv"
+        if any(sessions.values()):
+            described |= set(_write(path, "session_id", sessions, phenotypes.columns))
+        else:
+            path.unlink(missing_ok=True)
+    columns = _write(root / "participants.tsv", "participant_id", people, phenotypes.columns)
+    _describe(root / "participants.json", columns)
+    _describe(root / "sessions.json", sorted(described))
+
+
+def _write(
+    path: Path, key: str, rows: Mapping[str, Mapping[str, Value]], order: list[str]
+) -> list[str]:
+    columns = [name for name in order if any(name in row for row in rows.values())]
+    cells = (
+        [label, *(row[name].text if name in row else None for name in columns)]
+        for label, row in rows.items()
+    )
+    write_rows(path, [key, *columns], cells)
+    return columns
+
+
+def _describe(path: Path, columns: list[str]) -> None:
+    """Undescribed, a column such as ``sex`` would have to hold the levels that BIDS names."""
+    known = read_json(path) if path.exists() else {}
+    if columns:
+        write_json(path, {name: known.get(name, {"Description": name}) for name in columns})
+    else:
+        path.unlink(missing_ok=True)

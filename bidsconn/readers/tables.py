@@ -1,0 +1,76 @@
+"""Reads the datasets that ``bidsconn import`` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+
+from bidsconn.derivatives.atlas_files import read_atlas, table_path
+from bidsconn.derivatives.items import read_matrix, read_run
+from bidsconn.derivatives.storage import digest, read_json
+from bidsconn.entities import parse_name
+from bidsconn.errors import DataError
+from bidsconn.files.access import check_readable
+from bidsconn.importer.settings import PIPELINE
+from bidsconn.model.inputs import Dataset, Input, Matrix, Request, Series
+from bidsconn.model.regions import Atlas
+from bidsconn.readers.layout import BidsFile, participant_files
+
+_CARRIED = ("ImportedFrom", "MeasureDescription", "MeasureUnits")
+
+
+def recognises(dataset: Dataset) -> bool:
+    """Whether ``bidsconn import`` or ``bidsconn simulate`` wrote the dataset."""
+    return dataset.pipeline == PIPELINE
+
+
+def atlases(dataset: Dataset) -> list[Atlas]:
+    """The atlases that files were imported for."""
+    tables = sorted(dataset.root.glob("atlas-*_dseg.tsv"))
+    return [_atlas(dataset.root, parse_name(path)[0]["atlas"]) for path in tables]
+
+
+def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
+    """An input for each series and each matrix."""
+    for datatype in ("func", "dwi"):
+        for file in participant_files(dataset.root, request.participant, datatype):
+            is_table = file.suffix in ("timeseries", "relmat") and file.extension == ".tsv"
+            if is_table and {"atlas", "stat"} <= file.entities.keys():
+                name = file.entities["atlas"]
+                yield Input(
+                    datatype,
+                    {k: v for k, v in file.entities.items() if k not in ("sub", "atlas", "stat")},
+                    (name,),
+                    (file.path, file.path.with_suffix(".json"), table_path(dataset.root, name)),
+                    partial(_load, dataset.root, file),
+                )
+
+
+def _load(root: Path, file: BidsFile) -> Iterator[Series | Matrix]:
+    check_readable(file.path)
+    check_readable(about := file.path.with_suffix(".json"))
+    atlas, sidecar = _atlas(root, file.entities["atlas"]), read_json(about)
+    metadata = {key: sidecar[key] for key in _CARRIED if key in sidecar}
+    notes = tuple(map(str, sidecar.get("Notes", ())))
+    if file.suffix == "timeseries":
+        yield Series(
+            atlas=atlas, run=read_run(file.path, atlas.regions), metadata=metadata, notes=notes
+        )
+    else:
+        measure, values = file.entities["stat"], read_matrix(file.path, atlas.regions)
+        yield Matrix(atlas=atlas, measure=measure, values=values, metadata=metadata, notes=notes)
+
+
+def _atlas(root: Path, name: str) -> Atlas:
+    check_readable(path := table_path(root, name))
+    try:
+        return _read_atlas(root, name, digest(path))
+    except (KeyError, ValueError):
+        remedy = "Delete it, and import again with --regions."
+        raise DataError("it was changed after bidsconn wrote it", remedy, path=path) from None
+
+
+@lru_cache(16)
+def _read_atlas(root: Path, name: str, _digest: str) -> Atlas:
+    return read_atlas(root, name)

@@ -1,0 +1,175 @@
+"""Reads XCP-D's parcellated time series, in every naming from version 0.4 on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from bidsconn.atlases.datasets import atlases_in
+from bidsconn.atlases.records import table_of
+from bidsconn.derivatives.storage import read_json
+from bidsconn.errors import DataError, some
+from bidsconn.files.access import check_readable
+from bidsconn.files.arrays import LabelledArray, read_array
+from bidsconn.model.inputs import Dataset, Input, Request, Series
+from bidsconn.model.regions import Atlas, Regions
+from bidsconn.model.runs import Run
+from bidsconn.readers.layout import BidsFile, participant_files, sample_files
+from bidsconn.readers.series import SCAN, positive, series_item
+
+_FD = "framewise_displacement"
+_CONCATENATED = {"run", "dir"}
+
+
+@dataclass(frozen=True)
+class _Files:
+    """A series, and those of its companions that exist."""
+
+    series: Path
+    outliers: Path | None
+    motion: Path | None
+    sidecars: tuple[Path, ...]
+
+
+def recognises(dataset: Dataset) -> bool:
+    """Whether XCP-D wrote the dataset; without a description, the file names tell."""
+    if dataset.pipeline:
+        return dataset.pipeline.replace("-", "").replace("_", "") == "xcpd"
+    files = sample_files(dataset.root, "func")
+    return any(_is_series(file) and "desc" not in file.entities for file in files)
+
+
+def atlases(dataset: Dataset) -> list[Atlas]:
+    """The atlases that XCP-D copied into its output."""
+    return atlases_in(dataset.root)
+
+
+def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
+    """An input for each run and atlas. Of a run's spaces, the first that the filters allow."""
+    files = participant_files(dataset.root, request.participant, "func")
+    series = [file for file in files if _is_series(file)]
+    scans = {tuple(_scan(file).items()) for file in series}
+    held, seen = {atlas.name: atlas for atlas in atlases(dataset)}, set()
+    for file in series:
+        name, entities = _atlas_name(file), _entities(file)
+        slot = (name, entities.get("desc"), *_scan(file).items())
+        if slot in seen or not request.selection.accepts("func", entities):
+            continue
+        if any(_is_part_of(dict(scan), _scan(file)) for scan in scans):
+            continue
+        seen.add(slot)
+        own, atlas = _companions(file, files), held.get(name)
+        paths = (own.series, own.outliers, own.motion, *own.sidecars, atlas and table_of(atlas))
+        load = partial(_load, own, name, atlas)
+        yield Input("func", entities, (name,), tuple(filter(None, paths)), load)
+
+
+def _is_series(file: BidsFile) -> bool:
+    is_table = (file.suffix, file.extension) == ("timeseries", ".tsv")
+    return is_table and bool(_atlas_name(file)) and file.entities.get("stat", "mean") == "mean"
+
+
+def _atlas_name(file: BidsFile) -> str:
+    return file.entities.get("atlas") or file.entities.get("seg", "")
+
+
+def _scan(file: BidsFile) -> dict[str, str]:
+    return {key: file.entities[key] for key in (*SCAN, "hash") if key in file.entities}
+
+
+def _entities(file: BidsFile) -> dict[str, str]:
+    """A multiverse's ``hash`` is no BIDS entity, so it joins ``desc``."""
+    kept = (*SCAN, "space", "cohort", "res", "den")
+    desc = file.entities.get("desc", "") + file.entities.get("hash", "")
+    entities = {key: file.entities[key] for key in kept if key in file.entities}
+    return entities | ({"desc": desc} if desc else {})
+
+
+def _is_part_of(run: Mapping[str, str], whole: Mapping[str, str]) -> bool:
+    """Whether `whole` is named as XCP-D names the concatenation of `run` and its like."""
+    return whole.items() < run.items() and run.keys() - whole.keys() <= _CONCATENATED
+
+
+def _companions(series: BidsFile, files: Sequence[BidsFile]) -> _Files:
+    scan = _scan(series)
+
+    def find(suffix: str, extension: str) -> list[BidsFile]:
+        return [
+            f for f in files if (f.suffix, f.extension) == (suffix, extension) and _scan(f) == scan
+        ]
+
+    outliers, motion = (find(suffix, ".tsv") for suffix in ("outliers", "motion"))
+    own = [f for f in find("timeseries", ".json") if f.entities == series.entities]
+    denoised = [f for f in find("bold", ".json") if f.entities.get("desc") == "denoised"]
+    return _Files(
+        series.path,
+        outliers[0].path if outliers else None,
+        motion[0].path if motion else None,
+        tuple(file.path for file in own + denoised[:1]),
+    )
+
+
+def _load(files: _Files, name: str, atlas: Atlas | None) -> Iterator[Series]:
+    array = read_array(files.series)
+    atlas = atlas or Atlas(name, Regions(_header(array)))
+    values, censored = _censor(_on_regions(array, atlas), files.outliers)
+    run = Run(values, _repetition_time(files.sidecars), censored, _mean_fd(files.motion))
+    yield series_item(atlas, run)
+
+
+def _header(array: LabelledArray) -> list[str]:
+    if array.columns is None:
+        remedy = "Run XCP-D 0.4 or later, or use bidsconn import with --regions."
+        raise DataError("it has no header of region names", remedy)
+    return array.columns
+
+
+def _on_regions(array: LabelledArray, atlas: Atlas) -> np.ndarray:
+    """XCP-D keeps a column for every parcel, so a header that has fewer is another atlas's."""
+    if (width := array.values.shape[1]) != len(atlas.regions):
+        raise DataError(
+            f"it has {width} regions ({some(array.columns or ['unnamed'], 3)}), "
+            f"but the atlas {atlas.name} has {len(atlas.regions)}",
+            "XCP-D 0.10.5 gave some files the wrong atlas name: run 0.10.6 or later.",
+        )
+    return atlas.regions.align(array.values, array.columns)
+
+
+def _censor(values: np.ndarray, outliers: Path | None) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Drop the flagged volumes where XCP-D interpolated them, and say where they stood."""
+    if outliers is None:
+        return values, ()
+    flags = _column(outliers)
+    if not np.isin(flags, (0, 1)).all():
+        raise DataError("its flags are not all 0 or 1", "Run XCP-D again.", path=outliers)
+    if len(values) == len(flags):
+        values = values[flags == 0]
+    elif len(values) != (kept := int((flags == 0).sum())):
+        cause = f"it has {len(values)} volumes, but {outliers.name} keeps {kept} of {len(flags)}"
+        raise DataError(cause, "One of them is cut short, or is from another run of XCP-D.")
+    return values, tuple(np.flatnonzero(flags).tolist())
+
+
+def _mean_fd(motion: Path | None) -> float | None:
+    known = np.empty(0) if motion is None else _column(motion)
+    known = known[np.isfinite(known)]
+    return float(known.mean()) if len(known) else None
+
+
+def _column(path: Path) -> np.ndarray:
+    array = read_array(path)
+    if _FD not in (array.columns or ()):
+        raise DataError(f"it has no column '{_FD}'", "Run XCP-D again.", path=path)
+    return array.values[:, (array.columns or []).index(_FD)]
+
+
+def _repetition_time(sidecars: Sequence[Path]) -> float | None:
+    for path in sidecars:
+        check_readable(path)
+        if seconds := positive(read_json(path), "RepetitionTime"):
+            return seconds
+    return None
