@@ -80,7 +80,7 @@ def compare(
     """Compare each person's FC with what comes from other people.
 
     Returns the R² of the eigenmode mapping and of the training people's mean FC, both
-    (people, 1 + regions); and the correlation of each row's `chosen` predictor with each column's FC.
+    (people, 1 + regions); and the r of each row's `chosen` predictor with each column's FC.
     """
     fold_of = np.empty(len(sc), int)
     for fold, (_, test) in enumerate(folds):
@@ -97,7 +97,9 @@ def compare(
             own.append(to_edges(predictors.compute(chosen, network)))
         return np.array(scores), np.array(own) @ fc.edges.T / np.where(spreads > 0, spreads, 1)
 
-    trained = [(mode_weights[train].mean(axis=0), standardized(fc.mean(train))) for train, _ in folds]
+    trained = [
+        (mode_weights[train].mean(axis=0), standardized(fc.mean(train))) for train, _ in folds
+    ]
     shares = _shares(len(sc), -(-len(sc) // BATCH))
     parts = context.map(work, shares, "communication: held-out people", threads=True)
     scores, matches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))

@@ -25,7 +25,9 @@ def search_information(weights: np.ndarray, costs: np.ndarray, lengths: np.ndarr
     rows, columns = np.nonzero((weights > 0) & (costs <= lengths * (1 + TIE)))
     starts = np.searchsorted(rows, np.arange(len(weights) + 1))
     steps = weights[rows, columns] / weights.sum(axis=1)[rows]
-    chances = _follow(starts, columns.copy(), costs[rows, columns], steps, lengths, lengths.argsort())
+    chances = _follow(
+        starts, columns.copy(), costs[rows, columns], steps, lengths, lengths.argsort()
+    )
     with np.errstate(divide="ignore"):
         return -np.log2(chances.T)
 

@@ -17,7 +17,8 @@ REFERENCES = [
     """@article{crofts2009,
   author = {Crofts, J. J. and Higham, D. J.},
   title = {A weighted communicability measure applied to complex brain networks},
-  journal = {Journal of the Royal Society Interface}, volume = {6}, pages = {411--414}, year = {2009}
+  journal = {Journal of the Royal Society Interface}, volume = {6}, pages = {411--414},
+  year = {2009}
 }""",
     """@article{goni2014,
   author = {Go{\\~n}i, J. and van den Heuvel, M. P. and Avena-Koenigsberger, A. and others},
@@ -55,7 +56,7 @@ def findings(summary: Mapping[str, Any]) -> list[Finding]:
 
     return [
         Finding(
-            f"Held-out R² of FC with the best single predictor ({LABELS[summary['best_predictor']]})",
+            f"Held-out R² of FC with the best predictor ({LABELS[summary['best_predictor']]})",
             summary["r2_best"],
             topic="function_from_structure",
             detail=f"Baselines: {listed('distance', 'proximity', 'group_mean')}. "

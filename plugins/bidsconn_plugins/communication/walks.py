@@ -28,11 +28,10 @@ def flow_graph(weights: np.ndarray, time: float) -> np.ndarray:
 
 
 def first_passage_times(weights: np.ndarray) -> np.ndarray:
-    """The mean number of steps from each row's region to each column's; infinite if it is cut off."""
+    """The mean number of steps from each row's region to each column's; infinite if cut off."""
     times = np.full(weights.shape, np.inf)
     for members in _components(weights > 0):
-        whole = len(members) == len(weights)
-        if whole:
+        if len(members) == len(weights) > 1:
             return _first_passage(weights)
         if len(members) > 1:
             part = np.ix_(members, members)
@@ -62,22 +61,22 @@ def _components(linked: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _diffuse(adjacency: np.ndarray, time: float) -> np.ndarray:
-    """exp(t (A − I)) to about 1e-11, for a symmetric A ≥ 0 of spectral radius at most 1.
+    """exp(t (A − I)) to about 1e-8, for a symmetric A ≥ 0 of spectral radius at most 1.
 
-    It is a short Taylor series for a small time, squared repeatedly. Nothing is subtracted, so
-    small entries stay positive and regions that no walk joins get exactly 0. NumPy takes a
-    product ``x @ x.T`` in half the time.
+    It is Taylor's series for a short time, squared repeatedly. Off the diagonal nothing is
+    subtracted, so small entries stay positive and regions that no walk joins get exactly 0.
     """
-    squarings = max(0, int(np.ceil(np.log2(5 * time))))
-    step = time / 2**squarings
-    terms = np.exp(-step) * np.cumprod([1, *(step / np.arange(1, 9))])
-    square = adjacency @ adjacency.T
-    cube = square @ adjacency
-    series = terms[8] * square + terms[7] * adjacency
-    for first in (6, 3):
-        series.flat[:: len(series) + 1] += terms[first]
-        series = series @ cube + terms[first - 1] * square + terms[first - 2] * adjacency
-    series.flat[:: len(series) + 1] += terms[0]
+    squarings = max(0, int(np.ceil(np.log2(6 * time))))
+    step, diagonal = time / 2**squarings, np.diag_indices(len(adjacency))
+    # 720 exp(x) = (x³ + 3x² + 10.5x + 28.5)² + 78.75x² + 121.5x − 92.25 + O(x⁷), which is mostly
+    # squares; NumPy takes ``x @ x.T`` in half the time of another product.
+    first = step * adjacency
+    second = first @ first.T
+    cubic = second @ first + 3 * second + 10.5 * first
+    cubic[diagonal] += 28.5
+    series = cubic @ cubic.T + 78.75 * second + 121.5 * first
+    series[diagonal] -= 92.25
+    series *= np.exp(-step) / 720
     for _ in range(squarings):
         series = series @ series.T
     return series

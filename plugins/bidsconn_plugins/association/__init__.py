@@ -1,0 +1,36 @@
+"""Relates any result per person to a phenotype, and compares sessions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bidsconn import Analysis, hookimpl, option
+
+FEWEST_PEOPLE = 6
+
+
+@dataclass(frozen=True)
+class Options:
+    features: tuple[str, ...] = option(
+        (),
+        "what to test: measures such as fc and sc, or ANALYSIS.FEATURE; "
+        "by default coupling.regional, or fc where there is no SC",
+    )
+    phenotype: str = option("", "the column to relate them to; by default the two groups")
+    reference: str = option(
+        "", "the level of a factor that others are compared with; by default the commonest"
+    )
+    permutations: int = option(999, "permutations of people, and as many sign flips", ge=19)
+    threshold: float = option(3.1, "the |t| above which edges form networks", gt=0)
+    combat: bool = option(False, "harmonise sites with ComBat before testing the phenotype")
+    sessions: bool = option(True, "compare with each other session: change and reliability")
+
+
+@hookimpl
+def bidsconn_analyses() -> Iterator[Analysis]:
+    yield Analysis(
+        "association",
+        f"{__name__}.analysis:run",
+        Options,
+        min_participants=FEWEST_PEOPLE,
+        description="Whether coupling, or any other result, differs with a phenotype or session",
+    )

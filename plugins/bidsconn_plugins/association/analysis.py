@@ -1,0 +1,88 @@
+"""The association analysis: chooses the features, asks the questions and gathers the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from bidsconn import Cohort, Context, Feature, Figure, Result, Skip
+from bidsconn_plugins.association import Options, tables, text
+from bidsconn_plugins.association.comparisons import Comparison, Inquiry, fetch
+from bidsconn_plugins.association.phenotype import Phenotype
+
+COUPLING = "coupling.regional"
+MOST_FIGURES = 6
+
+
+def run(cohort: Cohort, options: Options, context: Context) -> Result:
+    """Relate features to the phenotype, and compare them with other sessions."""
+    phenotype = Phenotype.of(cohort, options)
+    sessions = cohort.other_sessions() if options.sessions else {}
+    if phenotype is None and not sessions:
+        remedy = "Give --group-column, or --set association.phenotype=COLUMN."
+        raise Skip("it needs a phenotype or a second session", remedy)
+    if options.combat and len(cohort.design.site_names) < 2:
+        raise Skip("ComBat needs two sites or more", "Give --site-column, or leave it off.")
+    inquiry, found = Inquiry(cohort, phenotype, options, context), []
+    for name, feature in _features(cohort, options, inquiry.notes):
+        if phenotype:
+            found.append(inquiry.relate(name, feature, phenotype))
+        for session, other in sessions.items():
+            try:
+                found += inquiry.pair(name, feature, session, other)
+            except Skip as skip:
+                inquiry.notes.append(f"'{name}' was not compared with session {session}: {skip}")
+    if not found:
+        raise Skip(inquiry.notes[-1])
+
+    column = phenotype.column if phenotype else None
+    result = Result(
+        tables.summary(found, column),
+        figures=list(_figures(cohort, found, phenotype))[:MOST_FIGURES],
+        findings=text.findings(found, column, cohort.regions),
+        methods=text.methods(found, column, options),
+        references=text.references(found, options),
+        notes=list(dict.fromkeys(inquiry.notes)),
+    )
+    result.tables["overall"] = tables.overall(found)
+    for comparison in found:
+        tables.add_details(result, comparison, cohort.regions)
+    return result
+
+
+def _features(cohort: Cohort, options: Options, notes: list[str]) -> Iterator[tuple[str, Feature]]:
+    """The features that were asked for, or the default. One is held in memory at a time."""
+    for name in dict.fromkeys(options.features):
+        yield name, fetch(cohort, name)
+    if options.features:
+        return
+    try:
+        yield COUPLING, fetch(cohort, COUPLING)
+    except Skip as skip:
+        notes.append(f"FC was tested, as there is no regional coupling: {skip.cause}.")
+        yield "fc", fetch(cohort, "fc")
+
+
+def _figures(
+    cohort: Cohort, found: list[Comparison], phenotype: Phenotype | None
+) -> Iterator[Figure]:
+    def draw(name: str, *arguments: Any) -> Any:
+        return getattr(import_module(f"{__package__}.figures"), name)(*arguments)
+
+    for comparison in found:
+        name = tables.name_of(comparison)
+        subject = text.subject(comparison, phenotype.column if phenotype else None)
+        yield Figure(
+            f"{name}Overview",
+            f"{subject}: each person's mean, unadjusted; the largest effects, with 95% intervals, "
+            "in red where they pass FDR; and the largest |t| against chance.",
+            partial(draw, "overview", comparison, phenotype, cohort.regions),
+        )
+        if comparison.kind != "scalar":
+            yield Figure(
+                f"{name}Map",
+                f"{subject}: effects in standard deviations, whether significant or not.",
+                partial(draw, "maps", comparison, cohort.regions),
+            )

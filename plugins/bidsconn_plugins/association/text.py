@@ -1,0 +1,118 @@
+"""What the association analysis says in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bidsconn import Finding, Regions
+from bidsconn_plugins.association import Options
+from bidsconn_plugins.association.comparisons import Comparison
+from bidsconn_plugins.association.tables import column_names, outcome
+
+_PLACES = {"regional": "regions", "edge": "edges"}
+_NETWORKS = """@article{zalesky2010,
+  author = {Zalesky, A. and Fornito, A. and Bullmore, E. T.},
+  title = {Network-based statistic: Identifying differences in brain networks},
+  journal = {NeuroImage}, year = {2010}, doi = {10.1016/j.neuroimage.2010.06.041}
+}"""
+_COMBAT = """@article{johnson2007,
+  author = {Johnson, W. E. and Li, C. and Rabinovic, A.},
+  title = {Adjusting batch effects in microarray expression data using empirical {B}ayes methods},
+  journal = {Biostatistics}, volume = {8}, pages = {118--127}, year = {2007}
+}"""
+
+
+def subject(comparison: Comparison, phenotype: str | None) -> str:
+    """What a comparison is of, as the start of a sentence."""
+    feature, session = comparison.description, comparison.session
+    words = {
+        "phenotype": f"{feature}, by {phenotype}",
+        "change": f"{feature}, change to session {session}",
+        "interaction": f"{feature}, change to session {session}, by {phenotype}",
+    }[comparison.question]
+    return words[0].upper() + words[1:]
+
+
+def findings(found: Sequence[Comparison], phenotype: str | None, regions: Regions) -> list[Finding]:
+    """All of the first comparison's findings, and the first of each other's."""
+    lists = [list(_findings(one, subject(one, phenotype), regions)) for one in found]
+    return lists[0] + [others[0] for others in lists[1:]]
+
+
+def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[Finding]:
+    figures, tests, places = outcome(comparison), comparison.tests, _PLACES.get(comparison.kind)
+    icc = figures.get("icc")
+    reliability = "" if icc is None else f" The median test-retest ICC is {icc:.2f}."
+    if places:
+        row, column = np.unravel_index(np.nanargmax(np.abs(tests["t"])), tests["t"].shape)
+        (where,) = column_names(comparison, regions, np.array([column]))
+        yield Finding(
+            f"{about}: largest |t| over {places}",
+            figures["max_t"],
+            figures["max_t_null"],
+            figures["p"],
+            detail=f"{figures['tests_significant']:,} of {figures['n_tests']:,} tests pass FDR "
+            f"0.05, in {figures['n']:,} people. The largest is in {where} "
+            f"({comparison.model.contrasts[row].label}, d = {tests['d'][row, column]:.2f})."
+            + reliability,
+        )
+    yield Finding(
+        f"{about}: effect{f' on the mean over {places}' if places else ''}, in standard deviations",
+        figures["mean_d"],
+        0,
+        figures["mean_p"],
+        detail=f"The contrast is {figures['mean_contrast']}; the 95% interval runs from "
+        f"{figures['mean_d_low']:.2f} to {figures['mean_d_high']:.2f}."
+        + reliability
+        * (not places),
+    )
+    if "network_p" in figures:
+        label = f"{about}: edges in the largest network above the threshold"
+        yield Finding(label, figures["network_edges"], p=figures["network_p"])
+
+
+def methods(found: Sequence[Comparison], phenotype: str | None, options: Options) -> str:
+    """The paragraph for a manuscript."""
+    questions, count = {one.question for one in found}, f"{options.permutations:,}"
+    features = "; ".join(dict.fromkeys(one.description for one in found))
+    sentences = [
+        f"We fitted a linear model to each value of these features: {features}.",
+        "Effects were divided by their HC2 standard errors, which allow unequal variances.",
+    ]
+    if "phenotype" in questions:
+        contrasts = "; ".join(contrast.label for contrast in found[0].model.contrasts)
+        sentences.append(
+            f"The effect of {phenotype} ({contrasts}) was tested in {found[0].model.design.n:,} "
+            f"people with {count} Freedman-Lane permutations and {count} sign flips of the "
+            "residuals, and the larger of the two two-sided p-values was kept."
+        )
+        if options.combat:
+            sentences.append(
+                "Sites were first harmonised with ComBat (Johnson et al. 2007), which was given "
+                "the covariates but not the phenotype; site stayed in the model."
+            )
+    if "change" in questions:
+        sentences.append(
+            f"Each person's change between sessions was tested with {count} sign flips"
+            f"{', and related to the phenotype in the same way' * ('interaction' in questions)}; "
+            "test-retest reliability is ICC(3,1)."
+        )
+    sentences += [
+        found[0].model.design.describe(),
+        "Within each feature and question, tests were corrected by the false discovery rate "
+        "(Benjamini-Hochberg) and, separately, by the maximum statistic.",
+    ]
+    if any(one.kind == "edge" for one in found):
+        sentences.append(
+            "The network-based statistic (Zalesky et al. 2010) counted the edges in connected "
+            f"networks with |t| above {options.threshold:g}."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def references(found: Sequence[Comparison], options: Options) -> list[str]:
+    """BibTeX for what `methods` cites."""
+    harmonised = options.combat and found[0].question == "phenotype"
+    return [_NETWORKS] * any(one.kind == "edge" for one in found) + [_COMBAT] * harmonised
