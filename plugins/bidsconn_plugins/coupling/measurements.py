@@ -9,9 +9,9 @@ import numpy as np
 from bidsconn import Cohort, Context, to_matrix
 from bidsconn.stats import Design, fdr, permutation_p, tail_p
 from bidsconn.stats.spatial import relabellings
+from bidsconn.stats.surrogates import Surrogates
 from bidsconn_plugins.coupling import Options, across, within
 from bidsconn_plugins.coupling.correlation import correlate, mean
-from bidsconn_plugins.coupling.surrogates import Surrogates
 
 # Ranking is dear, so the chance level of rank coupling rests on this many surrogates in all.
 RANKED_SURROGATES = 50

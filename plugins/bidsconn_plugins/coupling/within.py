@@ -9,8 +9,9 @@ import numpy as np
 from bidsconn import Regions, to_edges, to_matrix
 from bidsconn.stats.ranks import rank
 from bidsconn.stats.spatial import DistanceTrend
+from bidsconn.stats.surrogates import Surrogates
 from bidsconn_plugins.coupling.correlation import FLAT, correlate, unit
-from bidsconn_plugins.coupling.surrogates import Surrogates
+from bidsconn_plugins.coupling.sums import surrogate_sums
 
 STATISTICS = ("edge_r", "edge_r_adjusted", "roi_r", "roi_r_adjusted", "roi_r_left", "roi_r_right")
 
@@ -48,7 +49,9 @@ def statistics(
         if residuals @ residuals > FLAT**2 * (weights @ weights):
             adjusted = unit(residuals)
     centred = trend - trend.mean()
-    sums, functional = surrogates.sums(linked, np.array([direction, adjusted, centred]), labels)
+    sums, functional = surrogate_sums(
+        surrogates, linked, np.array([direction, adjusted, centred]), labels
+    )
     total, squares, with_sc, with_adjusted, with_trend = sums.T
     deviation = squares - total**2 / len(linked)
     variation = np.array([deviation + 2 * with_trend + centred @ centred, deviation])
