@@ -2,15 +2,39 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
-from bidsconn import Measure, hookimpl, option
+from bidsconn import Analysis, Measure, hookimpl, option
 
 
 @dataclass(frozen=True)
 class DeconvolvedOptions:
     """Options of the measure ``deconvolved``."""
 
-    prior: bool = option(True, "favour short edges within a hemisphere, given region coordinates")
+    prior: bool = option(True, "favour short edges and those within a hemisphere")
+
+
+@dataclass(frozen=True)
+class TemplatesOptions:
+    """Options of the measure ``templates``."""
+
+    across: float = option(2.0, "cost in W of an edge between hemispheres; others cost 1", gt=0)
+    weights: str | None = option(None, "a file with your own W, which replaces `across`")
+    epsilon: float | None = option(None, "bound on the squared distance; replaces `slack`", gt=0)
+    slack: float = option(1.5, "epsilon as a multiple of its least feasible value", gt=1)
+    scale: Literal["spectrum", "degree", "first"] = option(
+        "spectrum",
+        "what fixes the scale: eigenvalues that rise with the covariance's, every degree at least 1, "
+        "or the first region's degree equal to 1",
+    )
+    criterion: Literal["l1", "frobenius", "max"] = option("l1", "the norm of W∘A to minimise")
+    distance: Literal["frobenius", "spectral", "l1"] = option(
+        "frobenius", "the norm of the distance from the templates"
+    )
+    solver: Literal["auto", "cvxpy"] = option(
+        "auto", "auto uses the fast solver under the default scale, criterion and distance"
+    )
+    threshold: bool = option(True, "drop weak edges for as long as no region is cut off")
 
 
 @dataclass(frozen=True)
@@ -18,6 +42,19 @@ class FeiziOptions:
     """Options of the measure ``feizi``."""
 
     beta: float = option(0.9, "the spectral radius of the direct network", gt=0, lt=1)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Options of the analysis ``deconvolution``."""
+
+    permutations: int = option(500, "relabellings of regions, and of groups", ge=19)
+    baselines: tuple[str, ...] = option(
+        ("pearsoncorrelation",), "other fMRI measures to score against measured SC"
+    )
+    measure: str = option("deconvolved", "the fMRI measure that graph metrics are taken from")
+    density: float = option(0.15, "the share of pairs kept as edges in every graph", gt=0, le=1)
+    weighted: bool = option(False, "use weighted graph metrics in place of binary ones")
 
 
 @hookimpl
@@ -30,9 +67,27 @@ def bidsconn_measures() -> Iterator[Measure]:
         description="SC inferred from fMRI by inverting a fitted graph filter",
     )
     yield Measure(
+        "templates",
+        f"{__name__}.templates:templates",
+        TemplatesOptions,
+        modality="fmri",
+        description="The sparsest network with the covariance's eigenvectors (Li and Mateos 2019)",
+    )
+    yield Measure(
         "feizi",
         f"{__name__}.feizi:feizi",
         FeiziOptions,
         modality="fmri",
         description="Direct dependencies by the network deconvolution of Feizi et al. (2013)",
+    )
+
+
+@hookimpl
+def bidsconn_analyses() -> Iterator[Analysis]:
+    yield Analysis(
+        "deconvolution",
+        f"{__name__}.analysis:run",
+        Options,
+        needs={"series"},
+        description="How well SC is recovered from fMRI, and how inferred networks differ by group",
     )

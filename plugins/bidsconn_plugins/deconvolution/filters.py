@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsconn import Skip, jit, to_edges
+from bidsconn_plugins.deconvolution.spectrum import ridge
 
 MOST_STEPS = 100
 POWER_STEPS = 8
@@ -49,8 +50,8 @@ def invert_filter(correlation: np.ndarray, dof: float) -> Inversion:
     """
     size = len(correlation)
     values, vectors = np.linalg.eigh(correlation)
-    ridge = _ridge(values, dof)
-    scaled, values = correlation + ridge * np.eye(size), values + ridge
+    lift = ridge(values, dof)
+    scaled, values = correlation + lift * np.eye(size), values + lift
     stiffness = (SAMPLES_PER_REGION * size / dof) ** 4
     tolerance, power = max(dof**-0.5, 1e-6), 0.0
     for step in range(MOST_STEPS):
@@ -74,13 +75,6 @@ def invert_filter(correlation: np.ndarray, dof: float) -> Inversion:
         f"the regions' scales did not settle in {MOST_STEPS} steps",
         "Check for regions whose series repeat one another.",
     )
-
-
-def _ridge(values: np.ndarray, dof: float) -> float:
-    """What lifts the least eigenvalue to a small share of those that the sample can estimate."""
-    size = len(values)
-    typical = values[-1 - int(min(size - 1, dof)) // 2]
-    return max(0.1 * typical * min(1, size / dof) ** 0.5, 1e-6, values[0]) - values[0]
 
 
 def _box_cox(logs: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,157 @@
+"""The part of the analysis that infers one network per group and compares the two."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from bidsconn import Cohort, Context, Figure, Finding, Groups, Result, Skip, Table, to_edges
+from bidsconn.stats import permutation_p
+from bidsconn.stats.graph import METRICS, node_metrics, strongest
+from bidsconn_plugins.deconvolution import Options, figures
+from bidsconn_plugins.deconvolution.contrasts import Lobes, Tests, contrast_weights
+from bidsconn_plugins.deconvolution.pooling import Pool
+
+KEYS = ("combos_significant", "combos_p")
+LEAST_PER_GROUP = 3
+DRAWS_AT_ONCE = 20
+FDR = 0.05
+
+
+def graph_of(network: np.ndarray, options: Options) -> np.ndarray:
+    """The strongest edges, at one density and one mean weight for every network."""
+    graph = strongest(network, options.density)
+    return graph * (np.count_nonzero(graph) / (graph.sum() or 1))
+
+
+def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
+    """Test regional graph metrics and the weight of lobes, inferring both networks in each draw."""
+    groups, lobes = cohort.groups, Lobes(cohort.regions)
+    sizes = np.bincount(groups.labels, minlength=2)
+    if sizes.min() < LEAST_PER_GROUP:
+        raise Skip(f"each group needs {LEAST_PER_GROUP} people, and one has {sizes.min()}")
+    rng = context.rng("groups")
+    weights = contrast_weights(groups.labels, cohort.design, options.permutations, rng)
+    # Both groups are regularised alike, as the smaller needs.
+    mean, dof = pool.mean(), pool.dof(sizes.min())
+    offsets = np.array([-sizes[1], sizes[0]]) / sizes.sum()
+
+    def networks(contrast: np.ndarray) -> list[np.ndarray]:
+        pooled = [pool.covariance(mean + offset * contrast) | {"dof": dof} for offset in offsets]
+        return [cohort.apply(options.measure, arrays) for arrays in pooled]
+
+    def describe(network: np.ndarray) -> np.ndarray:
+        graph = graph_of(network, options)
+        metrics = node_metrics(graph, weighted=options.weighted)
+        return np.concatenate([metrics.ravel(), lobes.shares(to_edges(graph))])
+
+    def draw(block: np.ndarray) -> np.ndarray:
+        return np.array([list(map(describe, networks(row))) for row in pool.combine(block)])
+
+    inferred = networks(pool.combine(weights[0]))
+    observed = np.array([describe(network) for network in inferred])
+    blocks = np.split(weights[1:], range(DRAWS_AT_ONCE, options.permutations, DRAWS_AT_ONCE))
+    values = np.concatenate([observed[None], *context.map(draw, blocks, "group permutations")])
+    differences, count = values[:, 1] - values[:, 0], len(METRICS) * len(cohort.regions)
+
+    combos = Tests.of(differences[:, :count])
+    result = _report_combos(cohort, observed[:, :count], combos)
+    result.summary |= {"n_reference": sizes[0], "n_other": sizes[1]}
+    result.matrices = dict(zip(("reference", "other"), inferred, strict=True))
+    names = groups.reference, groups.other
+    graphs = {name: graph_of(x, options) for name, x in zip(names, inferred, strict=True)}
+    caption = "Each group's inferred network at equal density, and their difference."
+    draw_networks = partial(figures.group_networks, graphs, cohort.regions)
+    result.figures.insert(0, Figure("groupNetworks", caption, draw_networks))
+    if len(lobes.names) > 1:
+        _report_lobes(result, groups, lobes.names, observed[:, count:], differences[:, count:])
+    else:
+        result.summary |= dict.fromkeys(("local_share_p", "lobes_significant"))
+        result.notes.append("The regions have no lobes, so local weight was not compared.")
+    result.methods = (
+        f"One network per group ({groups.reference}, n = {sizes[0]}; {groups.other}, n = "
+        f"{sizes[1]}) was inferred by '{options.measure}' from the group's mean correlation, and "
+        f"cut to its strongest {options.density:.0%} of pairs. Each region's "
+        f"{'weighted' if options.weighted else 'binary'} degree, clustering, closeness and local "
+        f"efficiency were compared by {options.permutations} permutations of the groups, with "
+        "both networks inferred again in each, and the false discovery rate was held to "
+        f"{FDR}. {cohort.design.describe()}"
+    ).strip()
+    return result
+
+
+def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result:
+    groups, regions = cohort.groups, cohort.regions
+    found, p = tests.q < FDR, permutation_p(tests.overall[0], tests.overall[1:])
+    larger = int((found & (tests.z > 0)).sum())
+    z, significant = tests.z.reshape(len(METRICS), -1), found.reshape(len(METRICS), -1)
+    keys = {"region": regions.names * len(METRICS), "metric": np.repeat(METRICS, len(regions))}
+    about = f"z of {groups.other} minus {groups.reference}"
+    return Result(
+        summary={"combos_significant": found.sum(), "combos_larger": larger, "combos_p": p},
+        tables={
+            "combos": _table(keys, groups, observed, tests, "Graph metrics of the two networks."),
+            "regions": Table(
+                {"region": regions.names, **dict(zip(METRICS, z, strict=True))},
+                {"region": "Region"} | {metric: f"{about} in {metric}" for metric in METRICS},
+                "Standardised group differences.",
+                maps=METRICS,
+            ),
+        },
+        figures=[
+            Figure(
+                "metrics",
+                "Each region's graph metrics in the two groups. Coloured regions pass FDR 0.05.",
+                partial(figures.metrics, groups, observed.reshape(2, *z.shape), significant),
+            ),
+            Figure(
+                "metricMaps", f"Graph metrics: {about}.", partial(figures.metric_maps, regions, z)
+            ),
+        ],
+        findings=[
+            Finding(
+                "Difference between the groups' inferred networks, as the mean z² of graph metrics",
+                tests.overall[0],
+                tests.overall[1:].mean(),
+                p,
+                detail=f"{found.sum()} of {found.size} (region, metric) pairs pass FDR {FDR}, "
+                f"{larger} of them larger in {groups.other}.",
+            )
+        ],
+    )
+
+
+def _report_lobes(
+    result: Result, groups: Groups, lobes: list[str], observed: np.ndarray, differences: np.ndarray
+) -> None:
+    """The last column is the share of weight that is local in any lobe."""
+    tests, local = Tests.of(differences[:, :-1]), differences[:, -1]
+    distances = np.abs(local - local.mean())
+    p = permutation_p(distances[0], distances[1:])
+    result.summary |= {
+        "local_share": local[0],
+        "local_share_null": local[1:].mean(),
+        "local_share_p": p,
+        "lobes_significant": (tests.q < FDR).sum(),
+    }
+    keys = {"lobe": lobes * 2, "reach": np.repeat(["local", "long-range"], len(lobes))}
+    caption = "Shares of each network's weight within a lobe, and between it and other regions."
+    result.tables["lobes"] = _table(keys, groups, observed[:, :-1], tests, caption)
+    draw = partial(figures.lobes, groups, lobes, observed[:, :-1], tests.q < FDR)
+    result.figures.append(Figure("lobes", f"{caption} Stars pass FDR 0.05.", draw))
+    label = f"Share of weight within lobes, {groups.other} minus {groups.reference}"
+    result.findings.append(Finding(label, local[0], local[1:].mean(), p))
+
+
+def _table(keys: dict, groups: Groups, observed: np.ndarray, tests: Tests, caption: str) -> Table:
+    columns = {
+        "reference": f"Value in {groups.reference}",
+        "other": f"Value in {groups.other}",
+        "chance": "Mean of other minus reference under permutation",
+        "z": "Other minus reference, around that mean, in SDs of the permutations",
+        "p": "Two-sided permutation p-value; n/a if the difference never varies",
+        "q": "Benjamini-Hochberg q-value over this table",
+    }
+    data = dict(zip(columns, [*observed, tests.chance, tests.z, tests.p, tests.q], strict=True))
+    return Table(keys | data, {key: key.capitalize() for key in keys} | columns, caption)

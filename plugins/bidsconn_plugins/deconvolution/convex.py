@@ -1,0 +1,78 @@
+"""The templates program in CVXPY: any scale rule, criterion and distance."""
+
+import warnings
+
+import cvxpy as cp
+import numpy as np
+
+from bidsconn import Skip, edge_indices, to_edges
+from bidsconn_plugins.deconvolution import TemplatesOptions
+
+# The program holds N³ numbers several times over.
+MOST_REGIONS = 250
+ACCURACY = 1e-7
+_NORMS = {
+    "l1": lambda values: cp.sum(cp.abs(values)),
+    "frobenius": lambda values: cp.norm(values, "fro"),
+    "max": lambda values: cp.max(cp.abs(values)),
+    "spectral": cp.sigma_max,
+}
+
+
+class ConvexProgram:
+    """The arguments and methods of `NewtonProgram`, for all options."""
+
+    def __init__(
+        self,
+        vectors: np.ndarray,
+        fixed: np.ndarray,
+        free: np.ndarray,
+        weights: np.ndarray,
+        options: TemplatesOptions,
+    ) -> None:
+        size = len(vectors)
+        if size > MOST_REGIONS:
+            raise Skip(
+                f"CVXPY takes at most {MOST_REGIONS} regions, and there are {size}",
+                "Leave scale, criterion, distance and solver of templates at their defaults.",
+            )
+        self._network = cp.Variable((size, size), symmetric=True)
+        self._anchored = options.scale == "spectrum"
+        coefficients, values = cp.Variable(1 + free.shape[1]), cp.Variable(size)
+        degrees = cp.sum(self._network, axis=0)
+        scale_rules = {
+            "spectrum": coefficients[0] == 1,
+            "degree": degrees >= 1,
+            "first": degrees[0] == 1,
+        }
+        edges = self._network[edge_indices(size)]
+        self._rules = [
+            edges >= 0,
+            cp.diag(self._network) == 0,
+            values == np.c_[fixed, free] @ coefficients,
+            scale_rules[options.scale],
+        ]
+        gap = self._network - vectors @ cp.diag(values) @ vectors.T
+        self._distance = _NORMS[options.distance](gap)
+        self._cost = _NORMS[options.criterion](cp.multiply(weights, edges))
+
+    def closest(self) -> tuple[float, float]:
+        """The smallest feasible ε, and the squared distance that the scale rule stands for."""
+        network = self._minimise(self._distance, [])
+        return float(self._distance.value) ** 2, 1.0 if self._anchored else (network**2).sum()
+
+    def solve(self, epsilon: float) -> np.ndarray:
+        """The edges of the cheapest network within a feasible `epsilon`."""
+        edges = to_edges(self._minimise(self._cost, [self._distance <= np.sqrt(epsilon)]))
+        return np.where(edges > 10 * ACCURACY, edges, 0)
+
+    def _minimise(self, objective: cp.Expression, bounds: list[cp.Constraint]) -> np.ndarray:
+        problem = cp.Problem(cp.Minimize(objective), self._rules + bounds)
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                problem.solve(cp.SCS, eps_abs=ACCURACY, eps_rel=ACCURACY)
+        except cp.SolverError as error:
+            raise Skip(f"SCS failed ({error})", "Raise templates.slack.") from None
+        if problem.status != cp.OPTIMAL:
+            raise Skip(f"SCS ended with the status '{problem.status}'", "Raise templates.slack.")
+        return np.asarray(self._network.value)

@@ -1,0 +1,167 @@
+"""The part of the analysis that scores inferred networks against measured SC."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_matrix
+from bidsconn.stats import permutation_p
+from bidsconn.stats.spatial import relabellings
+from bidsconn_plugins.deconvolution import Options, figures
+from bidsconn_plugins.deconvolution.deconvolved import denoised
+from bidsconn_plugins.deconvolution.filters import invert_filter
+from bidsconn_plugins.deconvolution.pooling import Pool
+from bidsconn_plugins.deconvolution.prior import spatial_prior
+from bidsconn_plugins.deconvolution.scores import (
+    STRONG_SHARE,
+    eigenvector_shares,
+    match_beyond_distance,
+    recovery_scores,
+    relabelled,
+)
+
+KEYS = ("sc_r", "sc_auc", "sc_p")
+PEOPLE_AT_ONCE = 16
+EIGENVECTOR_DRAWS = 19
+# The suffix in the summary of each estimate that is always scored, and its name in tables.
+ESTIMATES = {
+    "": "deconvolved",
+    "_no_prior": "deconvolved, no prior",
+    "_prior": "prior alone",
+    "_null": "deconvolved, regions relabelled",
+    "_others": "others' mean SC",
+}
+
+
+def recover(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
+    """Score everyone's network beside its baselines, and test the group's beyond distance."""
+    regions, sc, people = cohort.regions, cohort.sc, len(cohort)
+    names = ESTIMATES | {f"_{name}": name for name in options.baselines}
+    measures = [cohort.matrices(name) for name in dict.fromkeys(options.baselines)]
+    inferred, prior = cohort.matrices("deconvolved"), spatial_prior(regions)
+    labels = relabellings(regions, options.permutations, context.rng("regions"))
+    total_sc = sum(_unit(edges) for edges in sc.edges)
+    if not np.ptp(total_sc):
+        raise Skip("measured SC is the same for every pair of regions")
+
+    def score(block: range) -> tuple[list[np.ndarray], np.ndarray]:
+        scores, total = [], np.zeros(len(prior))
+        for person in block:
+            correlation = to_matrix(pool.correlations[person], 1)
+            free = denoised(invert_filter(correlation, pool.dofs[person]), len(regions))
+            own, network = sc.edges[person], inferred.edges[person]
+            # Only what came from the series is relabelled: the prior, if any, stays in place.
+            chance = relabelled(to_matrix(free), labels[person % len(labels)]) * network / free
+            estimates = [network, free, prior, chance, total_sc - _unit(own)]
+            estimates += [measure.edges[person] for measure in measures]
+            scores.append(recovery_scores(np.array(estimates), own))
+            total += _unit(free)
+        return scores, total
+
+    blocks = [range(people)[at : at + PEOPLE_AT_ONCE] for at in range(0, people, PEOPLE_AT_ONCE)]
+    per_block, totals = zip(*context.map(score, blocks, "recovery"), strict=True)
+    scores = np.concatenate(per_block)
+    defined = np.ma.masked_invalid(scores)
+    means, spreads = (x.filled(np.nan) for x in (defined.mean(0), defined.std(0, ddof=1)))
+    match, null = match_beyond_distance(np.sum(totals, axis=0), total_sc, regions, labels)
+    p = permutation_p(match, null)
+    mean_sc = to_matrix(total_sc / people)
+    shares = eigenvector_shares(
+        pool.covariance(pool.mean())["covariance"],
+        pool.dof(people),
+        mean_sc,
+        labels[:EIGENVECTOR_DRAWS],
+        context.rng("eigenvectors"),
+    )
+
+    summary = {"n_with_sc": people, "sc_match": match, "sc_match_null": null.mean(), "sc_p": p}
+    for suffix, (r, auc) in zip(names, means, strict=True):
+        summary |= {f"sc_r{suffix}": r, f"sc_auc{suffix}": auc}
+    for suffix, share in zip(("", "_null", "_expected"), shares, strict=True):
+        summary[f"eigenvector_share{suffix}"] = share
+    estimates = list(names.values())
+    result = Result(summary, findings=_findings(summary, regions.distances is not None))
+    result.tables = _tables(cohort.ids, estimates, scores, means, spreads)
+    result.matrices = {"meanInferred": inferred.mean()}
+    shown = {"Inferred from fMRI": result.matrices["meanInferred"], "Measured": mean_sc}
+    result.figures = [
+        Figure(
+            "recovery",
+            "Each person's match with their measured SC, for the inferred network and baselines.",
+            partial(figures.recovery, estimates, scores),
+        ),
+        Figure(
+            "meanNetworks",
+            "Mean inferred and measured networks, and the test of the match beyond distance.",
+            partial(figures.match, shown, null, match, p),
+        ),
+    ]
+    result.methods = (
+        f"In {people} people, inferred networks were scored against measured SC "
+        f"({cohort.sc_measure}) by Pearson's r over all pairs of regions, and by the AUC for the "
+        f"strongest {STRONG_SHARE:.0%} of pairs. The match of the mean networks, without the prior"
+        f"{'' if regions.distances is None else ' and around their trends with distance'}, was "
+        f"tested against {options.permutations} relabellings of the regions."
+    )
+    if regions.distances is None:
+        result.notes.append(
+            "The regions have no coordinates, so the prior knows no distances, and the test of "
+            "recovery cannot tell a match with SC from a shared dependence on distance."
+        )
+    return result
+
+
+def _unit(edges: np.ndarray) -> np.ndarray:
+    """One scale for everyone, so that no person or site dominates a mean."""
+    return edges / (np.abs(edges).mean() or 1)
+
+
+def _findings(summary: dict[str, float], has_distances: bool) -> list[Finding]:
+    baselines = [
+        f"{ESTIMATES[suffix]} {summary[f'sc_r{suffix}']:.2f}"
+        for suffix in ("_no_prior", "_prior", "_others")
+        if np.isfinite(summary[f"sc_r{suffix}"])
+    ]
+    return [
+        Finding(
+            "Correlation of the mean network inferred from fMRI, without a prior, with mean SC"
+            + ", beyond distance" * has_distances,
+            summary["sc_match"],
+            summary["sc_match_null"],
+            summary["sc_p"] if np.isfinite(summary["sc_p"]) else None,
+            topic="structure_from_function",
+        ),
+        Finding(
+            "Correlation of each person's inferred network with their SC",
+            summary["sc_r"],
+            summary["sc_r_null"],
+            detail=f"Baselines: {'; '.join(baselines)}.",
+        ),
+    ]
+
+
+def _tables(
+    ids: tuple[str, ...],
+    estimates: list[str],
+    scores: np.ndarray,
+    means: np.ndarray,
+    spreads: np.ndarray,
+) -> dict[str, Table]:
+    columns = {
+        "estimate": "What was scored against measured SC",
+        "r": "Pearson correlation over all pairs of regions",
+        "auc": f"Area under the ROC curve for the strongest {STRONG_SHARE:.0%} of pairs",
+    }
+    spread_columns = {"r_sd": "SD of r over people", "auc_sd": "SD of the AUC over people"}
+    overall = dict(zip(columns | spread_columns, [estimates, *means.T, *spreads.T], strict=True))
+    each = dict(zip(columns, [estimates * len(ids), *scores.reshape(-1, 2).T], strict=True))
+    return {
+        "recovery": Table(overall, columns | spread_columns, "Recovery of SC: means over people."),
+        "recoveryByPerson": Table(
+            {"participant_id": np.repeat(ids, len(estimates)), **each},
+            {"participant_id": "Participant", **columns},
+            "Recovery of each person's SC.",
+        ),
+    }

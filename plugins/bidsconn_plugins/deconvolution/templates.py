@@ -1,0 +1,111 @@
+"""Network inference from spectral templates (Segarra et al. 2017; Li and Mateos 2019)."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from bidsconn import DataError, Regions, Skip, to_edges, to_matrix
+from bidsconn_plugins.deconvolution import TemplatesOptions
+from bidsconn_plugins.deconvolution.newton import NewtonProgram
+from bidsconn_plugins.deconvolution.prior import crossing
+from bidsconn_plugins.deconvolution.spectrum import eigenspaces, ridge
+
+if TYPE_CHECKING:
+    from bidsconn_plugins.deconvolution.convex import ConvexProgram
+
+
+def templates(
+    covariance: np.ndarray, dof: float, regions: Regions, options: TemplatesOptions
+) -> np.ndarray:
+    """The sparsest network that nearly has the covariance's eigenvectors, with weights up to 1."""
+    values, vectors, spectra = eigenspaces(covariance)
+    if spectra.shape[1] == 1:
+        raise Skip("the regions are uncorrelated, so any vectors are eigenvectors")
+    program = _program(vectors, *_around_ranks(spectra), _costs(regions, options), options)
+    # Sampling adds a variance of 1 / dof to each entry of the log covariance. Half of it is
+    # negative, where a network cannot follow.
+    noise = len(values) / (2 * dof * np.log(values + ridge(values, dof)).var())
+    epsilon = _epsilon(*program.closest(), noise, options)
+    edges = program.solve(epsilon)
+    if not edges.any():
+        raise Skip(
+            f"the empty network lies within epsilon = {epsilon:.3g}",
+            "Lower templates.epsilon, or check that regions correlate positively.",
+        )
+    edges /= edges.max()
+    return to_matrix(_thresholded(edges) if options.threshold else edges)
+
+
+def _around_ranks(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centred ranks of the eigenvalues, and the other spectra: together orthonormal.
+
+    Fixing a network's component along the ranks fixes its scale. That treats all regions alike,
+    and cannot be met by a few strong edges, as a fixed leading eigenvalue can.
+    """
+    ranks = (np.arange(len(spectra)) - (len(spectra) - 1) / 2) @ spectra
+    others = np.linalg.qr(ranks[:, None], mode="complete")[0][:, 1:]
+    return spectra @ ranks / np.linalg.norm(ranks), spectra @ others
+
+
+def _program(
+    vectors: np.ndarray,
+    fixed: np.ndarray,
+    free: np.ndarray,
+    costs: np.ndarray,
+    options: TemplatesOptions,
+) -> NewtonProgram | ConvexProgram:
+    choices = options.solver, options.scale, options.criterion, options.distance
+    if choices == ("auto", "spectrum", "l1", "frobenius"):
+        return NewtonProgram(vectors, fixed, free, costs)
+    from bidsconn_plugins.deconvolution.convex import ConvexProgram
+
+    return ConvexProgram(vectors, fixed, free, costs, options)
+
+
+def _epsilon(least: float, unit: float, noise: float, options: TemplatesOptions) -> float:
+    """The user's ε; else a multiple of the `least`, or the `noise`'s share of the `unit` if more.
+
+    It stops halfway from the least to the unit, at which nothing of the network would be left.
+    """
+    if options.epsilon is not None:
+        if options.epsilon <= least:
+            raise Skip(
+                f"no network lies within epsilon = {options.epsilon:g}; the least is {least:.3g}",
+                "Raise templates.epsilon, or leave it out.",
+            )
+        return options.epsilon
+    epsilon = max(options.slack * least, noise * unit)
+    bounded = options.distance == "frobenius" and least < unit
+    return min(epsilon, (least + unit) / 2) if bounded else epsilon
+
+
+def _costs(regions: Regions, options: TemplatesOptions) -> np.ndarray:
+    """The edges of W."""
+    if options.weights is None:
+        return np.where(to_edges(crossing(regions)), options.across, 1.0)
+    from bidsconn import read_array
+
+    path = Path(options.weights)
+    table = read_array(path)
+    matrix, names = table.values, table.columns or table.rows
+    remedy = "Give a symmetric matrix of positive costs, with a header of region names."
+    if matrix.shape[0] != matrix.shape[1] or (names is None and len(matrix) != len(regions)):
+        cause = f"its shape is {matrix.shape}, and there are {len(regions)} regions"
+        raise DataError(cause, remedy, path=path)
+    if names is not None:
+        rows = Regions(names).locate(regions.names)
+        matrix = matrix[np.ix_(rows, rows)]
+    costs = to_edges(matrix)
+    if not (np.isfinite(costs) & (costs > 0)).all() or not np.allclose(costs, to_edges(matrix.T)):
+        raise DataError("it is asymmetric, or a cost is not positive", remedy, path=path)
+    return costs / costs.min()
+
+
+def _thresholded(edges: np.ndarray) -> np.ndarray:
+    """Drop the edges that are weaker than all those of a maximum spanning forest."""
+    forest = minimum_spanning_tree(-to_matrix(edges))
+    return np.where(edges >= -forest.data.max(), edges, 0)
