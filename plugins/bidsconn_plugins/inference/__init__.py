@@ -1,0 +1,35 @@
+"""Predicts each region's summed FC from its summed SC across people, and the reverse."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bidsconn import Analysis, hookimpl, option
+
+
+@dataclass(frozen=True)
+class Options:
+    """Options of the inference analysis."""
+
+    repeats: int = option(50, "random splits into training and test people", ge=2, le=1000)
+    test_share: float = option(0.25, "share of people held out in each split", gt=0, lt=1)
+    folds: int = option(5, "inner folds that choose the ridge penalty and k", ge=2, le=20)
+    prevalence: float = option(
+        0.5,
+        "share of training people who must have an edge for FC to be summed over it",
+        ge=0,
+        le=1,
+    )
+    density: float = option(0.3, "largest share of region pairs in that mask", gt=0, le=1)
+    permutations: int = option(199, "permutations of people", ge=19, le=10_000)
+
+
+@hookimpl
+def bidsconn_analyses() -> Iterator[Analysis]:
+    yield Analysis(
+        "inference",
+        f"{__name__}.analysis:run",
+        Options,
+        needs={"fc", "sc"},
+        min_participants=12,
+        description="Predicts regional FC from SC, and SC from FC, in held-out people",
+    )

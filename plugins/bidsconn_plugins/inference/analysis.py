@@ -1,0 +1,70 @@
+"""The inference analysis of a cohort: regional sums under both masks, and their prediction."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bidsconn import Cohort, Context, Result, Skip
+from bidsconn.stats import Design
+from bidsconn.stats.consensus import (
+    consensus_strengths,
+    incident_edges,
+    scaled_residuals,
+    strengths,
+)
+from bidsconn_plugins.inference import Options
+from bidsconn_plugins.inference.prediction import Scores, draw_split, own_mask_sums, predict
+from bidsconn_plugins.inference.results import describe
+
+REGIONS_PER_TASK = 24
+VALUES_PER_TASK = 2**23
+
+
+def run(cohort: Cohort, options: Options, context: Context) -> Result:
+    """Predict in both directions, with FC summed over the consensus and over own edges."""
+    design, sc, fc = cohort.design, cohort.sc.edges, cohort.fc.edges
+    rng = context.rng("inference", "splits")
+    splits = [
+        draw_split(design, options.test_share, options.folds, rng) for _ in range(options.repeats)
+    ]
+    permuted = design.permutations(options.permutations, context.rng("inference", "permutations"))
+    orders = np.vstack([np.arange(design.n), permuted])
+    trained = [split.train for split in splits]
+    fc_sums = consensus_strengths(sc, fc, trained, options.prevalence, options.density)
+    sc_sums, incident = strengths(sc), incident_edges(sc.shape[1])
+
+    def score(block: np.ndarray) -> tuple[Scores, Scores]:
+        x = np.ascontiguousarray(scaled_residuals(sc_sums[:, block], design))
+        shared = scaled_residuals(fc_sums[:, :, block].transpose(1, 0, 2), design)
+        own = _own_sums(sc, fc, incident[block], orders, design)
+        return (
+            predict(x, lambda split: shared[:, split].take(orders.T, axis=0), splits, design),
+            predict(x, lambda _: own, splits, design),
+        )
+
+    size = np.clip(VALUES_PER_TASK // orders.size, 1, REGIONS_PER_TASK)
+    blocks = np.array_split(np.arange(len(incident)), -(-len(incident) // size))
+    parts = context.map(score, blocks, "inference: regions", threads=True)
+    shared, own = (
+        Scores(*(np.concatenate(field, axis=-1) for field in zip(*mask, strict=True)))
+        for mask in zip(*parts, strict=True)
+    )
+    if np.isnan(shared.ridge_draws[0]).all():
+        raise Skip(
+            "no region's summed SC and FC both vary across people",
+            "Check that people have matrices of their own, and edges in common.",
+        )
+    return describe(shared, own, cohort, options)
+
+
+def _own_sums(
+    sc: np.ndarray, fc: np.ndarray, incident: np.ndarray, orders: np.ndarray, design: Design
+) -> np.ndarray:
+    """The paper's FC(ROI), with FC permuted before it is masked: (people, draws, regions)."""
+    sums = np.empty((design.n, len(orders), len(incident)))
+    for column, edges in enumerate(incident):
+        present, values = 1.0 * (sc.take(edges, axis=1) > 0), np.abs(fc.take(edges, axis=1))
+        residuals = design.residualize(values)
+        fitted = (present * (values - residuals)).sum(axis=1, keepdims=True)
+        sums[:, :, column] = fitted + own_mask_sums(present, residuals, orders)
+    return scaled_residuals(sums, design)

@@ -1,0 +1,115 @@
+"""Held-out prediction over many splits and permutations, for a block of regions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bidsconn import Skip, jit
+from bidsconn.stats import Design, permutation_p
+from bidsconn.stats.missing import defined_mean
+from bidsconn_plugins.inference.regression import neighbours_r2, ridge_r2
+
+LEAST_TESTED = 3
+
+
+class Split(NamedTuple):
+    """The people who train, and everyone's fold as `regression` takes it."""
+
+    train: np.ndarray
+    folds: np.ndarray
+
+
+class Scores(NamedTuple):
+    """Test R², in arrays whose last axes are (2, regions): FC from SC, then SC from FC.
+
+    Attributes
+    ----------
+    ridge, knn
+        Per split.
+    ridge_draws
+        The mean over splits: as observed, then per permutation.
+    knn_chance
+        Per split, each under a permutation of its own.
+    """
+
+    ridge: np.ndarray
+    ridge_draws: np.ndarray
+    knn: np.ndarray
+    knn_chance: np.ndarray
+
+
+def draw_split(design: Design, test_share: float, folds: int, rng: np.random.Generator) -> Split:
+    """Hold some people out, and divide the rest into inner folds."""
+    train, test = design.split(test_share, rng)
+    inner = design.take(train)
+    if len(test) < LEAST_TESTED or inner.dof < 2 * LEAST_TESTED:
+        raise Skip(
+            f"a split leaves {len(test)} people to test on and {inner.dof} degrees of freedom to "
+            f"train on, and it needs {LEAST_TESTED} and {2 * LEAST_TESTED}",
+            "Change inference.test_share, or adjust for fewer covariates.",
+        )
+    parts = inner.folds(max(2, min(folds, inner.families.max() + 1)), rng)
+    numbers = np.full(design.n, len(parts))
+    for number, (_, part) in enumerate(parts):
+        numbers[train[part]] = number
+    return Split(train, numbers)
+
+
+def predict(
+    sc: np.ndarray, fc_of: Callable[[int], np.ndarray], splits: Sequence[Split], design: Design
+) -> Scores:
+    """Score both models in both directions.
+
+    `sc` is (people, regions). `fc_of` gives a split's (people, draws, regions), of which the first
+    draw is as observed. Both are at about unit scale.
+    """
+    ridge, knn, chance, total, count = [], [], [], np.zeros(()), np.zeros(())
+    for number, (train, folds) in enumerate(splits):
+        x, y = sc, fc_of(number)
+        if design.dof < design.n - 1:
+            x, y = design.adjust(x, train), design.adjust(y, train)
+        scores = ridge_r2(x, y, folds).transpose(1, 0, 2)
+        known = ~np.isnan(scores)
+        total, count = total + np.where(known, scores, 0), count + known
+        ridge.append(scores[0].copy())
+        for results, draw in ((knn, 0), (chance, 1 + number % (y.shape[1] - 1))):
+            z = y[:, draw].copy()
+            results.append([neighbours_r2(x, z, folds), neighbours_r2(z, x, folds)])
+    # A region counts only if most of its splits could be scored.
+    scored = np.where(2 * count[0] > len(splits), 1, np.nan)
+    draws = total / np.where(count > 0, count, np.nan)
+    return Scores(*(scored * np.array(values) for values in (ridge, draws, knn, chance)))
+
+
+@jit
+def own_mask_sums(present: np.ndarray, fc: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """Sum, over each person's own edges, the FC of the person whom each order puts in their place.
+
+    `present` and `fc` are (people, edges of one region); the result is (people, draws).
+    """
+    sums = np.empty((len(fc), len(orders)))
+    for person in range(len(fc)):
+        for draw in range(len(orders)):
+            other, total = orders[draw, person], 0.0
+            for edge in range(fc.shape[1]):
+                total += present[person, edge] * fc[other, edge]
+            sums[person, draw] = total
+    return sums
+
+
+def regional_p(draws: np.ndarray) -> np.ndarray:
+    """P-values of the first of (draws, regions) against the rest, fine enough for FDR.
+
+    R² is skewed both ways, so no fitted tail describes it. A region that beats all its own
+    permutations is instead ranked among the standardised permutations of every region.
+    """
+    p = permutation_p(draws[0], draws[1:])
+    centred = draws - defined_mean(draws, 0)
+    with np.errstate(invalid="ignore"):
+        scaled = centred / np.sqrt(defined_mean(centred**2, 0))
+    null = np.sort(scaled[1:][np.isfinite(scaled[1:])])
+    pooled = 1 - np.searchsorted(null, scaled[0]) / (1 + len(null))
+    return np.where(p < 1.5 / len(draws), np.minimum(p, pooled), p)

@@ -1,0 +1,140 @@
+"""Ridge and nearest-neighbour regression on one predictor, tuned and scored on one split.
+
+`folds` numbers each person's inner fold from 0; the highest number marks the people held out. R² is
+measured against those people's own mean, and is NaN where either variable is constant. Values are
+expected at about unit scale.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bidsconn import jit
+
+PENALTIES = np.array([0.01, 0.3, 1, 3, 10, 30, 100, 10_000])  # for a z-scored predictor
+NEIGHBOURS = np.array([1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144])
+CONSTANT = 1e-10  # a variance that is only rounding
+X, Y, XX, YY, XY = range(5)
+
+
+@jit
+def ridge_r2(sc: np.ndarray, fc: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """R² of FC from SC and of SC from FC, as (2, draws, regions).
+
+    `sc` is (people, regions) and `fc` (people, draws, regions). Five sums per fold serve every
+    penalty and both directions.
+    """
+    n, draws, regions = fc.shape
+    counts = np.bincount(folds)
+    sums = np.zeros((5, len(counts), draws * regions))
+    for person in range(n):
+        fold = folds[person]
+        for draw in range(draws):
+            for region in range(regions):
+                x, y = sc[person, region], fc[person, draw, region]
+                lane = np.uintp(draw * regions + region)
+                sums[Y, fold, lane] += y
+                sums[YY, fold, lane] += y * y
+                sums[XY, fold, lane] += x * y
+        for region in range(regions):
+            sums[X, fold, region] += sc[person, region]
+            sums[XX, fold, region] += sc[person, region] ** 2
+    for fold in range(len(counts)):
+        for lane in range(regions, draws * regions):
+            sums[X, fold, lane] = sums[X, fold, lane - regions]
+            sums[XX, fold, lane] = sums[XX, fold, lane - regions]
+    scores = np.empty((2, draws * regions))
+    _tuned_ridge(counts, sums[X], sums[Y], sums[XX], sums[YY], sums[XY], scores[0])
+    _tuned_ridge(counts, sums[Y], sums[X], sums[YY], sums[XX], sums[XY], scores[1])
+    return scores.reshape(2, draws, regions)
+
+
+@jit
+def _tuned_ridge(
+    counts: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    xx: np.ndarray,
+    yy: np.ndarray,
+    xy: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Fill `scores` from (folds, problems) sums."""
+    test, errors = len(counts) - 1, np.empty(len(PENALTIES))
+    n = counts.sum() - counts[test]
+    for i in range(len(scores)):
+        sx = sy = sxx = sxy = 0.0
+        for f in range(test):
+            sx, sy, sxx, sxy = sx + x[f, i], sy + y[f, i], sxx + xx[f, i], sxy + xy[f, i]
+        variance = (sxx - sx * sx / n) / n
+        spread = (yy[test, i] - y[test, i] ** 2 / counts[test]) / counts[test]
+        if variance < CONSTANT or spread < CONSTANT:
+            scores[i] = np.nan
+            continue
+        errors[:] = 0
+        for f in range(test + 1):
+            inner, m = f < test, counts[f]
+            size = n - inner * m
+            mean_x, mean_y = (sx - inner * x[f, i]) / size, (sy - inner * y[f, i]) / size
+            fitted_xx = sxx - inner * xx[f, i] - size * mean_x * mean_x
+            fitted_xy = sxy - inner * xy[f, i] - size * mean_x * mean_y
+            held_xx = (xx[f, i] - 2 * mean_x * x[f, i]) / m + mean_x * mean_x
+            held_xy = (xy[f, i] - mean_x * y[f, i] - mean_y * x[f, i]) / m + mean_x * mean_y
+            if inner:
+                for a in range(len(PENALTIES)):
+                    slope = fitted_xy / (fitted_xx + PENALTIES[a] * variance)
+                    errors[a] += slope * (slope * held_xx - 2 * held_xy)
+            else:
+                slope = fitted_xy / (fitted_xx + PENALTIES[errors.argmin()] * variance)
+                held_yy = (yy[f, i] - 2 * mean_y * y[f, i]) / m + mean_y * mean_y
+                scores[i] = 1 - (held_yy + slope * (slope * held_xx - 2 * held_xy)) / spread
+
+
+@jit
+def neighbours_r2(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """R² of each column of `y` from the same column of `x`; both are (people, regions)."""
+    counts = np.bincount(folds)
+    n, test = len(folds), len(counts) - 1
+    sizes = NEIGHBOURS[np.less_equal(NEIGHBOURS, n - counts[test] - counts[:test].max())]
+    scores, errors = np.empty(x.shape[1]), np.empty(len(sizes))
+    known, totals, asked, truth = np.empty(n), np.zeros(n + 1), np.empty(n), np.empty(n)
+    for region in range(len(scores)):
+        order = np.argsort(x[:, region])
+        errors[:] = 0
+        for fold in range(test + 1):
+            fitted = held = 0
+            for person in order:
+                known[fitted] = asked[held] = x[person, region]
+                totals[fitted + 1], truth[held] = (
+                    totals[fitted] + y[person, region],
+                    y[person, region],
+                )
+                fitted += folds[person] != fold and folds[person] != test
+                held += folds[person] == fold
+            if fold < test:
+                for a, size in enumerate(sizes):
+                    errors[a] += _window_error(known, totals, fitted, asked, truth, held, size)
+        size, spread = sizes[errors.argmin()], truth[:held].var()
+        error = _window_error(known, totals, fitted, asked, truth, held, size)
+        varies = min(spread, known[:fitted].var()) >= CONSTANT
+        scores[region] = 1 - error / spread if varies else np.nan
+    return scores
+
+
+@jit
+def _window_error(
+    known: np.ndarray,
+    totals: np.ndarray,
+    fitted: int,
+    asked: np.ndarray,
+    truth: np.ndarray,
+    held: int,
+    size: int,
+) -> float:
+    """Mean squared error. On a sorted line, the nearest neighbours are a window that slides."""
+    start, error = 0, 0.0
+    for i in range(held):
+        while start + size < fitted and known[start] + known[start + size] < 2 * asked[i]:
+            start += 1
+        error += (truth[i] - (totals[start + size] - totals[start]) / size) ** 2
+    return error / held

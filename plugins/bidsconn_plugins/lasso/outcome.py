@@ -1,0 +1,111 @@
+"""What the fits came to, and how variants are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bidsconn.stats import permutation_p
+from bidsconn.stats.missing import defined_mean
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The variants on one sample, or on several.
+
+    Attributes
+    ----------
+    tested
+        The positions of the people who were scored.
+    scores
+        By variant, test R² as (tested, regions); NaN where a region has no predictor to use.
+    gains
+        By control, how far a sparse structural lasso beats it: as observed, then per relabelling.
+    coefficients
+        Of the main variants, with a row for each region predicted.
+    regional
+        Per region: its structural ``degree``, and the plain lasso's ``penalty`` and ``predictors``.
+    floors, capped
+        The adaptive lasso's floor in each sample, and whether any support was thinned.
+    """
+
+    tested: np.ndarray
+    scores: dict[str, np.ndarray]
+    gains: dict[str, np.ndarray]
+    coefficients: dict[str, np.ndarray]
+    regional: dict[str, np.ndarray]
+    floors: list[float]
+    capped: bool
+
+
+class Interval(NamedTuple):
+    """A mean over people and its 95% interval, which is NaN for a single family."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class GainTest(NamedTuple):
+    """A gain, its values by chance and their mean, and its p-value."""
+
+    gain: float
+    null: np.ndarray
+    chance: float
+    p: float
+
+
+def combine(outcomes: Iterable[Outcome]) -> Outcome:
+    """Stack the scores of samples as they come, and average the rest."""
+    samples = iter(outcomes)
+    total = next(samples)
+    for new in samples:
+        share = 1 / (len(total.floors) + 1)
+        total = Outcome(
+            np.r_[total.tested, new.tested],
+            {name: np.r_[old, new.scores[name]] for name, old in total.scores.items()},
+            _blend(total.gains, new.gains, share),
+            _blend(total.coefficients, new.coefficients, share),
+            _blend(total.regional, new.regional, share),
+            total.floors + new.floors,
+            total.capped or new.capped,
+        )
+    return total
+
+
+def standard_error(values: np.ndarray, families: np.ndarray) -> np.ndarray:
+    """The standard error of a mean over people (the first axis), with families as the units."""
+    members = families == np.unique(families)[:, None]
+    known = ~np.isnan(values)
+    sums = members @ np.where(known, values - defined_mean(values, 0), 0)
+    units = (members @ known).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt((sums**2).sum(axis=0) * units / (units - 1)) / known.sum(axis=0)
+    return np.where(units > 1, error, np.nan)
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray, families: np.ndarray) -> Interval:
+    """Compare two (people, regions) scores, over the regions that have both."""
+    differences = defined_mean(first - second, 1)
+    mean = float(defined_mean(differences, 0))
+    reach = stdtrit(len(set(families)) - 1, 0.975) * standard_error(differences, families)
+    return Interval(mean, mean - reach, mean + reach)
+
+
+def gain_test(gains: np.ndarray, size_matched: bool) -> GainTest:
+    """Test the first of `gains` against the rest.
+
+    A control of equal size must really be beaten, so a null that centres below 0 is raised to 0.
+    """
+    mean = gains[1:].mean()
+    chance = max(mean, 0.0) if size_matched else mean
+    null = gains[1:] + (chance - mean)
+    return GainTest(gains[0], null, chance, permutation_p(gains[0], null))
+
+
+def _blend(old: dict[str, np.ndarray], new: dict[str, np.ndarray], share: float) -> dict:
+    return {name: values + share * (new[name] - values) for name, values in old.items()}

@@ -1,0 +1,153 @@
+"""Each region's series regressed on those of others, from Gram matrices alone."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bidsconn import jit
+from bidsconn_plugins.lasso.solver import allocate, reset, solution, solve, squared_error
+
+PENALTIES = 50
+SMALLEST = 1e-3  # penalty, as a share of the one that leaves no predictor
+PATIENCE = 3
+RATIO = SMALLEST ** (1 / (PENALTIES - 1))
+
+
+class Grams(NamedTuple):
+    """Mean products of standardised series: of all training data, and of each inner fold.
+
+    `whole` is (regions, regions); `fitting` and `validation` are (folds, regions, regions).
+    """
+
+    whole: np.ndarray
+    fitting: np.ndarray
+    validation: np.ndarray
+
+
+class Lasso(NamedTuple):
+    """Per target: a row of coefficients, the chosen penalty and its cross-validated error."""
+
+    coefficients: np.ndarray
+    penalties: np.ndarray
+    errors: np.ndarray
+
+
+@jit
+def cross_validated_lasso(
+    grams: Grams, targets: np.ndarray, weights: np.ndarray, patience: int
+) -> Lasso:
+    """Predict each of `targets` at the penalty with the least mean error over the inner folds.
+
+    ``weights[target, k]`` divides the penalty on predictor k, and 0 excludes it. Penalties are
+    tried from the largest down, until the error has been above its least `patience` times in a row.
+    """
+    n_folds, n, _ = grams.fitting.shape
+    fits = [allocate(n) for _ in range(n_folds)]
+    coefficients = np.zeros((len(targets), n))
+    chosen, errors = np.zeros(len(targets)), np.zeros(len(targets))
+    for row, target in enumerate(targets):
+        candidates = _others(weights[target] > 0, target)
+        costs = 1 / weights[target][candidates]
+        penalties = _grid(grams.whole[target][candidates] / costs)
+        for fold, fit in enumerate(fits):
+            reset(fit, grams.fitting[fold], target, candidates)
+        least, best, worse = np.inf, 0, 0
+        for step, penalty in enumerate(penalties):
+            error = 0.0
+            for fold, fit in enumerate(fits):
+                solve(fit, grams.fitting[fold], candidates, costs, penalty)
+                error += squared_error(grams.validation[fold], target, *solution(fit, candidates))
+            worse = worse + 1 if error > least else 0
+            if error < least:
+                least, best = error, step
+            if worse == patience:
+                break
+        reset(fits[0], grams.whole, target, candidates)
+        for penalty in penalties[best % 4 : best + 1 : 4]:
+            solve(fits[0], grams.whole, candidates, costs, penalty)
+        predictors, beta = solution(fits[0], candidates)
+        for i in range(len(predictors)):
+            coefficients[row, predictors[i]] = beta[i]
+        chosen[row], errors[row] = penalties[best], least / n_folds
+    return Lasso(coefficients, chosen, errors)
+
+
+@jit
+def r_squared(coefficients: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """Each region's R² on centred data, given their Gram matrix and a square of coefficients."""
+    scores = np.empty(len(gram))
+    for target, row in enumerate(coefficients):
+        predictors = _others(row != 0, target)
+        error = squared_error(gram, target, predictors, row[predictors])
+        scores[target] = 1 - error / gram[target, target] if gram[target, target] else np.nan
+    return scores
+
+
+@jit
+def sparse_penalties(
+    gram: np.ndarray, targets: np.ndarray, floors: np.ndarray, most: int
+) -> np.ndarray:
+    """Per target, the last penalty before the plain lasso passes `floors` or `most` predictors."""
+    fit, costs, found = allocate(len(gram)), np.ones(len(gram)), np.zeros(len(targets))
+    for row, target in enumerate(targets):
+        candidates = _others(costs > 0, target)
+        reset(fit, gram, target, candidates)
+        for penalty in _grid(gram[target][candidates]):
+            solve(fit, gram, candidates, costs, penalty)
+            if penalty < floors[row] or (fit.size[0] > most and found[row]):
+                break
+            found[row] = penalty
+    return found
+
+
+@jit
+def relabelled_r_squared(
+    train: np.ndarray,
+    test: np.ndarray,
+    targets: np.ndarray,
+    penalties: np.ndarray,
+    supports: np.ndarray,
+    labels: np.ndarray,
+) -> np.ndarray:
+    """Mean test R² over `targets` at fixed penalties, as (relabellings, supports).
+
+    `supports` is (supports, regions, regions), and each row of `labels` relabels all of them.
+    """
+    n = len(train)
+    fit, costs, listed = allocate(n), np.ones(n), np.empty(n, np.uintp)
+    scores = np.zeros((len(labels), len(supports)))
+    for row, target in enumerate(targets):
+        for draw, label in enumerate(labels):
+            for kind in range(len(supports)):
+                count, allowed = 0, supports[kind, label[target]]
+                for region in range(n):
+                    listed[count] = region
+                    count += allowed[label[region]]
+                candidates = listed[:count]
+                reset(fit, train, target, candidates)
+                solve(fit, train, candidates, costs, penalties[row])
+                error = squared_error(test, target, *solution(fit, candidates))
+                scores[draw, kind] += 1 - error / test[target, target]
+    return scores / len(targets)
+
+
+@jit
+def _others(allowed: np.ndarray, target: int) -> np.ndarray:
+    regions, count = np.empty(len(allowed), np.uintp), 0
+    for region in range(len(allowed)):
+        regions[count] = region
+        count += allowed[region] and region != target
+    return regions[:count]
+
+
+@jit
+def _grid(moments: np.ndarray) -> np.ndarray:
+    largest = 0.0
+    for moment in moments:
+        largest = max(largest, abs(moment))
+    penalties = np.empty(PENALTIES)
+    for step in range(PENALTIES):
+        penalties[step] = largest * RATIO**step
+    return penalties
