@@ -40,6 +40,8 @@ def parse_filters(queries: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         if not isinstance(queries[query], Mapping):
             raise UsageError(f"the filter '{query}' is no mapping", 'Write {"bold": {"run": 1}}.')
         for key, value in queries[query].items():
+            if _SHORT.get(key) == "desc" and value == "preproc":
+                continue  # true of every image that is read, and dropped from its outputs
             if key in _SHORT:
                 filters.setdefault(_QUERIES[query], {})[_SHORT[key]] = value
             elif key not in _IMPLIED:

@@ -60,7 +60,7 @@ def write_item(
 
 def write_table(path: Path, table: Table, provenance: Mapping[str, Any]) -> list[Path]:
     """Write a table, and a sidecar that describes its columns."""
-    tsv.write_rows(path, list(table.columns), table.frame.itertuples(index=False))
+    tsv.write_rows(path, list(table.columns), table.rows())
     columns = {name: {"Description": text} for name, text in table.columns.items()}
     caption = {"Description": table.caption} if table.caption else {}
     return [path, write_json(path.with_suffix(".json"), {**caption, **columns, **provenance})]

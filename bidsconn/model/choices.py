@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bidsconn.derivatives.storage import digest
 from bidsconn.errors import Skip
 from bidsconn.model.edges import to_edges, to_matrix
 from bidsconn.plugin.options import build_options
@@ -35,6 +37,23 @@ class Choices:
         """A plugin's options object: its defaults, then the user's values, then `overrides`."""
         values = {**self.options.get(plugin.name, {}), **overrides}
         return build_options(plugin.name, plugin.options, values)
+
+    def recorded(self, plugin: Measure | Analysis, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """Those options as JSON holds them, with a digest beside any that names a file."""
+        values = {}
+        for name, value in asdict(self.options_of(plugin, overrides)).items():
+            values[name] = list(value) if isinstance(value, tuple) else value
+            if isinstance(value, str | Path) and (content := digest(Path(value))):
+                values |= {name: str(value), f"{name}_digest": content}
+        return values
+
+    def describe_options(self) -> dict[str, Any]:
+        """The recorded options of every plugin that the user gave any."""
+        plugins: dict[str, Measure | Analysis] = {
+            **self.registry.measures,
+            **self.registry.analyses,
+        }
+        return {name: self.recorded(plugins[name], {}) for name in self.options}
 
     def describe_sc(self) -> dict[str, Any]:
         """The choices that shape SC, for sidecars."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from bidsconn.model.roles import levels
 from bidsconn.model.study import Study
 from bidsconn.parallel import single_threaded
 from bidsconn.plugin.dispatch import call_analysis, call_measure
-from bidsconn.plugin.records import Analysis
+from bidsconn.plugin.records import Analysis, Measure
 from bidsconn.stats.design import Design
 
 
@@ -176,10 +176,7 @@ class Cohort:
 
     def modality(self, measure: str) -> str:
         """Whether a measure comes from ``"fmri"`` or from ``"diffusion"``."""
-        known = {"fc": "fmri", "sc": "diffusion"}
-        known |= {name: m.modality for name, m in self._study.choices.registry.measures.items()}
-        for person in self._study.people:
-            known |= {name: stored.modality for name, stored in person.matrices.items()}
+        known = {"fc": "fmri", "sc": "diffusion", **self._study.modalities}
         if measure not in known:
             raise UsageError(f"no measure is named '{measure}'", suggest(measure, known))
         return known[measure]
@@ -206,13 +203,19 @@ class Cohort:
 
     def apply(self, measure: str, arrays: Mapping[str, Any], **options: Any) -> np.ndarray:
         """Compute a measure from plain arrays, such as a pooled ``covariance`` and its ``dof``."""
+        return self.solver(measure, **options)(arrays)
+
+    def solver(self, measure: str, **options: Any) -> Callable[[Mapping[str, Any]], np.ndarray]:
+        """A measure as a function of plain arrays, such as a pooled ``covariance`` and its ``dof``.
+
+        The function holds none of the cohort's data, so it is cheap to send to a worker.
+        """
         record = self._study.choices.registry.measure(measure)
-        given = {"regions": self.regions, **arrays}
-        given["options"] = self._study.choices.options_of(record, options)
-        if "covariance" in given and "correlation" not in given:
-            scale = np.sqrt(np.diag(given["covariance"]))
-            given["correlation"] = given["covariance"] / np.outer(scale, scale)
-        return call_measure(record, {name: _constant(value) for name, value in given.items()})
+        fixed = {
+            "regions": self.regions,
+            "options": self._study.choices.options_of(record, options),
+        }
+        return partial(_solve, record, fixed)
 
     # Analyses
 
@@ -280,6 +283,14 @@ class Cohort:
     def _key(self, kind: str, name: object, options: Mapping[str, Any]) -> tuple[Any, ...]:
         draw = self._draw.people.tobytes(), self._draw.regions.tobytes()
         return kind, name, repr(sorted(options.items())), *draw
+
+
+def _solve(measure: Measure, fixed: Mapping[str, Any], arrays: Mapping[str, Any]) -> np.ndarray:
+    given = {name: _constant(value) for name, value in {**fixed, **arrays}.items()}
+    if "covariance" in arrays:
+        scale = np.sqrt(arrays["covariance"].diagonal())
+        given.setdefault("correlation", lambda: arrays["covariance"] / np.outer(scale, scale))
+    return call_measure(measure, given)
 
 
 def _constant(value: Any) -> Any:

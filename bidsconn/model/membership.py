@@ -22,7 +22,6 @@ def largest_complete(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         else:
             regions[region], per_region[region] = False, 0
             per_person -= gaps[:, region] & people
-    people = present[:, regions].all(axis=1)
-    candidates = [np.ones(len(gaps), bool), people]
+    candidates = [np.ones(len(gaps), bool), ~gaps[:, regions].any(axis=1)]
     best = max(candidates, key=lambda rows: rows.sum() * present[rows].all(axis=0).sum())
-    return best, present[best].all(axis=0)
+    return np.asarray(best), ~np.asarray(gaps[best].any(axis=0))

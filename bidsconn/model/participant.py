@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,7 +61,7 @@ class Person:
     def present(self, need: str, weight: str | None) -> np.ndarray | None:
         """The regions in which the person has ``series``, ``fc`` or ``sc``; None if nowhere."""
         if need == "sc":
-            return self.matrices[weight].present if weight in self.matrices else None
+            return self.matrices[weight].present if weight and weight in self.matrices else None
         if need == "series" or self.in_series is not None:
             return self.in_series
         return next((stored.present for stored in self.measured("fmri").values()), None)
@@ -155,7 +155,7 @@ class Participant:
             raise Skip(f"{self.id} has no matrix '{name}'", suggest(name, known))
         measure = registry.measures[name]
         settings = self._choices.options_of(measure, options)
-        if stored and self._can_reuse(stored, measure, asdict(settings)):
+        if stored and self._can_reuse(stored, measure, options):
             return self._slice(stored, name)
         arguments = self._fmri_arguments() if measure.modality == "fmri" else self._sc_arguments()
         shared = {"regions": lambda: self.regions, "options": lambda: settings}
@@ -166,8 +166,7 @@ class Participant:
 
     def _can_reuse(self, stored: Stored, measure: Measure, options: Mapping[str, Any]) -> bool:
         """Pairwise measures are quicker to compute than to read; those of SC follow the choices."""
-        # Stored options went through JSON, where tuples became lists.
-        wanted = {k: list(v) if isinstance(v, tuple) else v for k, v in options.items()}
+        wanted = self._choices.recorded(measure, options)
         same = stored.options == wanted and np.array_equal(stored.present, self._kept)
         return same and measure.modality == "fmri" and not measure.pairwise
 
@@ -200,7 +199,7 @@ class Participant:
         return self._choices.sc_measure in (None, self._weight)
 
     def _measured_sc(self) -> np.ndarray:
-        if self._weight not in self._person.matrices:
+        if not self._weight or self._weight not in self._person.matrices:
             raise Lacking(f"{self.id} has no structural connectivity", "Select with having('sc').")
         return self._choices.thinned(self.matrix(self._weight))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -40,6 +40,12 @@ class Table:
         if isinstance(self.data, Mapping | pd.DataFrame):
             return pd.DataFrame(self.data)[list(self.columns)]
         return pd.DataFrame(self.data, columns=list(self.columns))
+
+    def rows(self) -> Iterable[tuple[Any, ...]]:
+        """The rows. Plain columns are spared the import of pandas, which a short job would feel."""
+        if isinstance(self.data, Mapping) and "frame" not in vars(self):
+            return zip(*(self.data[name] for name in self.columns), strict=True)
+        return self.frame.itertuples(index=False)
 
 
 @dataclass(frozen=True)

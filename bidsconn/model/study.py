@@ -67,6 +67,14 @@ class Study:
         return self.choices.sc_measure or self.weight
 
     @cached_property
+    def modalities(self) -> dict[str, str]:
+        """Where each measure that can be computed, or that anyone has, comes from."""
+        known: dict[str, str] = {n: m.modality for n, m in self.choices.registry.measures.items()}
+        for person in self.people:
+            known |= {name: stored.modality for name, stored in person.matrices.items()}
+        return known
+
+    @cached_property
     def group_labels(self) -> np.ndarray:
         """0 for the reference group, 1 for the other, -1 for people in neither."""
         if not self.roles.group_column:
@@ -125,9 +133,7 @@ class Study:
             )
 
     def _check_measures(self) -> None:
-        modalities = {name: m.modality for name, m in self.choices.registry.measures.items()}
-        for person in self.people:
-            modalities |= {name: stored.modality for name, stored in person.matrices.items()}
+        modalities = self.modalities
         functional = [name for name, modality in modalities.items() if modality == "fmri"]
         fc, sc = self.choices.fc_measure, self.choices.sc_measure
         if fc not in functional:

@@ -49,9 +49,11 @@ def brain_map(
     for panel, (points, shown) in zip(panels, _prepare(panels, regions), strict=True):
         order = np.flatnonzero(shown)[np.argsort(points[shown, 2])]
         known = np.isfinite(colors[order])
-        panel.scatter(*points[order[~known], :2].T, size / 2, "none", edgecolors=NULL_COLOR)
+        x, y, _ = points[order].T
+        panel.scatter(x[~known], y[~known], size / 2, "none", edgecolors=NULL_COLOR)
         dots = panel.scatter(
-            *points[order[known], :2].T,
+            x[known],
+            y[known],
             size,
             colors[order[known]],
             edgecolors="#444444",

@@ -96,6 +96,6 @@ def scatter(
     """Draw points; many are thinned and drawn as pixels, which keeps the file small."""
     xs, ys = np.asarray(x, float), np.asarray(y, float)
     step, many = max(1, len(xs) // MOST_POINTS), len(xs) > 300
-    look = {"markersize": 2 if many else 4, "alpha": 0.35 if many else 0.8, "markeredgewidth": 0}
-    panel.plot(xs[::step], ys[::step], "o", rasterized=many, **(look | style))
+    look: dict[str, Any] = {"markersize": 2 if many else 4, "alpha": 0.35 if many else 0.8}
+    panel.plot(xs[::step], ys[::step], "o", rasterized=many, markeredgewidth=0, **(look | style))
     panel.set(xlabel=xlabel, ylabel=ylabel)

@@ -54,11 +54,12 @@ class Registry:
     def add(self, record: Reader | Measure | Analysis, provider: str) -> None:
         """Add one record. Of two with one name neither is kept, as either might be meant."""
         key = (type(record).__name__.lower(), record.name)
-        table: dict[str, Any] = {
+        tables: dict[str, dict[str, Any]] = {
             "reader": self.readers,
             "measure": self.measures,
             "analysis": self.analyses,
-        }[key[0]]
+        }
+        table = tables[key[0]]
         if key in self.providers:
             table.pop(record.name, None)
             cause = f"{self.providers[key]} and {provider} both provide the {key[0]} '{key[1]}'"

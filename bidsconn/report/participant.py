@@ -93,7 +93,7 @@ def _draw(fc: np.ndarray | None, sc: np.ndarray | None) -> matplotlib.figure.Fig
     matrices = {title: m for title, m in (("FC", fc), ("SC", sc)) if m is not None}
     figure, panels = plotting.subplots(1, 2 * len(matrices) - 1, (4.0, 3.3))
     # A fixed layout halves the time that each participant's report takes.
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)
     figure.subplots_adjust(0.16 / len(panels), 0.15, 1 - 0.07 / len(panels), 0.92, wspace=0.35)
     for panel, (title, matrix) in zip(panels, matrices.items(), strict=False):
         plotting.heatmap(panel, matrix, title)

@@ -52,7 +52,7 @@ class Section:
     def from_json(cls, content: dict[str, Any]) -> Section:
         findings = [Finding(**finding) for finding in content["findings"]]
         tables = [Preview(**table) for table in content["tables"]]
-        return cls(**(content | {"findings": findings, "tables": tables}))
+        return replace(cls(**content), findings=findings, tables=tables)
 
 
 def section_of(name: str, result: Result) -> Section:

@@ -35,7 +35,13 @@ def checks(
     simulation = replace(_SIMULATION, subjects=size)
     series = [simulation.series(person) for person in range(size)]
     sc = [simulation.sc(person) for person in range(size)]
-    everything = {"series": series, "sc": sc, "regions": simulation.atlas, "tr": TR, "nprocs": 1}
+    everything: dict[str, Any] = {
+        "series": series,
+        "sc": sc,
+        "regions": simulation.atlas,
+        "tr": TR,
+        "nprocs": 1,
+    }
     motion = np.random.default_rng(0).uniform(0.05, 0.3, size)
     everything |= {
         "phenotypes": simulation.phenotypes.assign(mean_fd=motion),
@@ -63,7 +69,7 @@ def checks(
     def needs() -> None:
         declared = set(analysis.needs)
         correlations = [np.corrcoef(values.T) for values in series]
-        bare = {
+        bare: dict[str, Any] = {
             "series": series if "series" in declared else None,
             "fc": correlations if "series" not in declared and declared != {"sc"} else None,
             "sc": sc if "sc" in declared else None,

@@ -78,5 +78,5 @@ def _options(record: Measure | Analysis) -> None:
         assert entry.default is not MISSING, f"'{entry.name}' has no default"
         assert entry.metadata.get("description"), f"declare '{entry.name}' with bidsconn.option"
     defaults = {entry.name: entry.default for entry in fields(record.options)}
-    rebuilt = build_options(record.name, record.options, defaults)
+    rebuilt: object = build_options(record.name, record.options, defaults)
     assert rebuilt == record.options(), "a default is not of its option's type"

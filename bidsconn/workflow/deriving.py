@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -127,7 +127,7 @@ def _wanted_measures(job: Job, choices: Choices, entries: list[Entry]) -> Iterat
 
 
 def _measure(job: Job, choices: Choices, measure: Measure, entries: list[Entry]) -> None:
-    is_fmri, own = measure.modality == "fmri", asdict(choices.options_of(measure, {}))
+    is_fmri, own = measure.modality == "fmri", choices.recorded(measure, {})
     options = own if is_fmri else own | choices.describe_sc()
     step = _step(job, measure.name, entries, options, code_version(measure))
     if job.is_current({_key(step): step}):
@@ -152,9 +152,11 @@ def _analyse(
     from bidsconn.model.study import Study
 
     options, context = choices.options_of(analysis, {}), context_of(job.settings)
-    used = asdict(options) | choices.describe() | {"random_seed": context.seed}
+    used = choices.recorded(analysis, {}) | choices.describe() | {"random_seed": context.seed}
     version = code_version(analysis, *choices.registry.measures.values())
-    step = _step(job, analysis.name, entries, used, fingerprint(version, dict(choices.options)))
+    step = _step(
+        job, analysis.name, entries, used, fingerprint(version, choices.describe_options())
+    )
     step.datatype, step.entities = "func", {"sub": job.record.label, **scope.entities}
     step.figures = None if job.settings.no_reports else {}
     steps = {_key(step): step}

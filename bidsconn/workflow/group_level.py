@@ -128,7 +128,12 @@ def _provenance(stored: StoredStudy, analysis: Analysis, cohort: Cohort) -> dict
     study, kept = stored.study, set(cohort.regions)
     return {
         "Options": {
-            **asdict(study.choices.options_of(analysis, {})),
+            **study.choices.recorded(analysis, {}),
+            **{
+                k: v
+                for k, v in study.choices.describe_options().items()
+                if k in installed().measures
+            },
             **study.choices.describe(),
             "sc_measure": study.sc_measure,
             **{key: value for key, value in asdict(study.roles).items() if value},

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from bidsconn.configure import context_of, part_of
+from bidsconn.derivatives.atlas_files import table_path
 from bidsconn.derivatives.record import SERIES, Entry
-from bidsconn.derivatives.storage import fingerprint
+from bidsconn.derivatives.storage import digest, fingerprint
 from bidsconn.errors import BidsconnError, ExitCode
 from bidsconn.files.phenotypes import Phenotypes, read_phenotypes
 from bidsconn.files.where import keep_where
@@ -127,7 +128,7 @@ def _load(
         return None
     entries, table = [e for own in members.values() for e in own], table.loc[list(members)]
     shelf, choices = Shelf.of(root, entries), part_of(settings, Choices)
-    roles, regions = part_of(settings, Roles), shelf.atlas.regions
+    roles = part_of(settings, Roles)
     people = [shelf.person(id, own) for id, own in members.items()]
     study = Study(
         shelf.atlas,
@@ -149,13 +150,14 @@ def _load(
         {entry.path: roster.origins[entry.path].files[entry.path] for entry in entries},
         [roster.origins[entry.path].fingerprint for entry in entries],
         table.to_csv(),
+        digest(table_path(root, scope.atlas)),
         [
-            regions.names,
-            regions.hemispheres,
-            regions.lobes,
-            repr(np.ravel(regions.coordinates).tolist()),
-        ],  # type: ignore[arg-type]
-        [left_out, asdict(roles), choices.describe(), settings.options, settings.random_seed],
+            left_out,
+            asdict(roles),
+            choices.describe(),
+            choices.describe_options(),
+            settings.random_seed,
+        ],
     )
     return StoredStudy(study, members, notes, mark)
 
