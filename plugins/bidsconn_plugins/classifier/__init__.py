@@ -19,12 +19,14 @@ class Options:
         "any measure, or ANALYSIS.FEATURE",
     )
     comparisons: bool = option(
-        True, "also fit graph frequencies and the graph-metric models, and leave each site out"
+        True,
+        "also fit graph frequencies, the graph-metric models and the model without covariates, "
+        "and leave each site out",
     )
     permutations: int = option(999, "relabellings, for each of which all is refitted", ge=19)
-    folds: int = option(5, "folds of the cross-validation", ge=2)
+    folds: int | None = option(None, "folds (default: 10, or 5 for large data)", ge=2)
     repeats: int | None = option(
-        None, "repeats of the cross-validation (default: 5, down to 1 for large data)", ge=1
+        None, "repeats of the cross-validation (default: 3, down to 1 for large data)", ge=1
     )
     combat: bool = option(False, "harmonise sites by ComBat, fitted in each training fold")
     shrinkage: float = option(

@@ -14,12 +14,12 @@ from bidsconn_plugins.classifier.evaluation import (
     COVARIATES,
     NEW_SITE,
     Evaluation,
-    default_repeats,
+    default_schedule,
     evaluate,
 )
 from bidsconn_plugins.classifier.inputs import build_task, eligible
 from bidsconn_plugins.classifier.scoring import Estimate
-from bidsconn_plugins.classifier.validation import MODEL, Task
+from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED, Task
 
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
@@ -30,8 +30,9 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         lost = sorted(set(cohort.ids) - set(people.ids))
         notes.append(f"Left out for want of structural connectivity: {', '.join(lost)}.")
     task = build_task(people, options, context, notes)
-    repeats = options.repeats or default_repeats(len(people), len(people.regions))
-    found = evaluate(task, options.folds, repeats, context, leave_sites_out=options.comparisons)
+    folds, repeats = default_schedule(people.design, len(people.regions))
+    folds, repeats = options.folds or folds, options.repeats or repeats
+    found = evaluate(task, folds, repeats, context, leave_sites_out=options.comparisons)
     contributions = _contributions(task, found, repeats)
     labels = text.model_labels(list(found.figures), options, people.fc_measure)
     score = Feature("scalar", found.scores[MODEL], "out-of-fold score of the imaging model")
@@ -41,7 +42,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         figures=_figures(people, found, labels, contributions),
         findings=_findings(people, found),
         features={"score": cohort.aligned(score, people)},
-        methods=text.methods(people, task, options, repeats),
+        methods=text.methods(people, task, options, folds, repeats),
         references=text.REFERENCES,
         notes=notes + text.cautions(people, found, options),
     )
@@ -56,7 +57,8 @@ def _contributions(task: Task, found: Evaluation, repeats: int) -> np.ndarray:
 def _summary(cohort: Cohort, task: Task, found: Evaluation) -> dict[str, Any]:
     figures = found.figures
     named: dict[str, Estimate | None] = dict(figures[MODEL])
-    named["auc_new_site"] = figures.get(NEW_SITE, {}).get("auc_within_site")
+    for key, name in (("auc_new_site", NEW_SITE), ("auc_within_site_unadjusted", UNADJUSTED)):
+        named[key] = figures.get(name, {}).get("auc_within_site")
     named |= {f"auc_{name}": figures.get(name, {}).get("auc") for name in (COVARIATES, COMBINED)}
     cases = int(cohort.groups.labels.sum())
     summary: dict[str, Any] = {

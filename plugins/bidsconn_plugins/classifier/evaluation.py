@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from bidsconn import Context
 from bidsconn.stats import Design
+from bidsconn_plugins.classifier.fitting import fit_split
 from bidsconn_plugins.classifier.nulls import covariate_scores
-from bidsconn_plugins.classifier.scoring import Estimate, auc_estimate, rates
-from bidsconn_plugins.classifier.validation import (
-    MODEL,
-    Fit,
-    Task,
-    fit_split,
-    mean_scores,
-    site_splits,
-)
+from bidsconn_plugins.classifier.scoring import Estimate, merits
+from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED, Fit, Split, Task
 
 COVARIATES, COMBINED, NEW_SITE = "covariates", "combined", "new_site"
+MOST_SITE_FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -32,9 +27,11 @@ class Evaluation:
     fits: list[Fit]
 
 
-def default_repeats(n_people: int, n_regions: int) -> int:
-    """As many as are quick: the work of a fold is that of its eigendecompositions."""
-    return int(np.clip(3e9 // (n_people * n_regions**3 + n_people**3), 1, 5))
+def default_schedule(design: Design, n_regions: int) -> tuple[int, int]:
+    """As many folds and repeats as are quick; a fold's work is that of its eigendecompositions."""
+    affordable = int(3e10 / (design.n * n_regions**3 + design.n**3))
+    folds = min(10 if affordable >= 10 else 5, int(design.families.max()) + 1)
+    return folds, min(max(affordable // 10, 1), 3)
 
 
 def evaluate(
@@ -43,44 +40,55 @@ def evaluate(
     """Run the repeated cross-validation, with the baselines that the design allows."""
     design, observed = task.design, task.labels[:, 0]
 
-    def draw(labels: np.ndarray | None) -> list[tuple[np.ndarray, np.ndarray]]:
+    def draw(labels: np.ndarray | None) -> list[Split]:
         rngs = (context.rng("classifier", "folds", repeat) for repeat in range(repeats))
         return [split for rng in rngs for split in design.folds(folds, rng, labels)]
 
     # Folds that were balanced for the observed labels alone would set them apart from the rest.
-    jobs = [partial(fit_split, task, split) for split in draw(None)]
-    if leave_sites_out and len(design.site_names) > 1:
-        alone = replace(task, others={}, stepwise={})
-        by_site = site_splits(design)
-        if all(0 < observed[train].sum() < len(train) for train, _ in by_site):
-            jobs += [partial(fit_split, alone, split) for split in by_site]
-    done = context.map(lambda job: job(), jobs, "classifier folds")
+    jobs = [(False, split) for split in draw(None)]
+    by_site = site_splits(design) if leave_sites_out else []
+    if all(0 < observed[train].sum() < len(train) for train, _ in by_site):
+        jobs += [(True, split) for split in by_site]
+    alone = replace(task, others={}, stepwise={}, unadjusted=False)
+    done = context.map(
+        lambda job: fit_split(alone if job[0] else task, job[1]), jobs, "classifier folds"
+    )
     fits, site_fits = done[: folds * repeats], done[folds * repeats :]
 
     scores, figures = {}, {}
-    sources = {name: (fits, name) for name in (MODEL, *fits[0].scores)}
-    for name, (among, key) in (
-        sources | ({NEW_SITE: (site_fits, MODEL)} if site_fits else {})
-    ).items():
-        columns = mean_scores(among, key, design.n)
-        scores[name], figures[name] = columns[:, 0].copy(), merits(columns, task.labels, design)
+
+    def record(name: str, columns: np.ndarray) -> None:
+        scores[name] = columns[:, 0].copy()
+        figures[name] = merits(columns, task.labels[:, : columns.shape[1]], design)
+
+    for name in fits[0].scores:
+        record(name, mean_scores(fits, name, design.n))
     if site_fits:
+        record(NEW_SITE, mean_scores(site_fits, MODEL, design.n))
         # Nothing says where an unseen site's scores are centred, so only their order counts.
         figures[NEW_SITE] = {"auc_within_site": figures[NEW_SITE]["auc_within_site"]}
     if design.dof < design.n - 1:
-        scores[COVARIATES] = covariate_scores(design, observed, draw(observed))
-        scores[COMBINED] = scores[COVARIATES] + scores[MODEL]
-        for name in (COVARIATES, COMBINED):
-            own = merits(scores[name][:, None], observed[:, None], design)
-            figures[name] = {
-                key: replace(figure, size=figures[MODEL][key].size) for key, figure in own.items()
-            }
+        record(COVARIATES, covariate_scores(design, observed, draw(observed))[:, None])
+        record(COMBINED, (scores[COVARIATES] + scores[MODEL])[:, None])
+    # Rows without permutations of their own take the precision that the model's showed.
+    for name in figures.keys() & {UNADJUSTED, COVARIATES, COMBINED}:
+        for key, figure in figures[MODEL].items():
+            figures[name][key] = replace(figures[name][key], size=figure.size)
     return Evaluation(scores, figures, fits)
 
 
-def merits(scores: np.ndarray, labels: np.ndarray, design: Design) -> dict[str, Estimate]:
-    """Every figure of one model, from (people, columns) scores and labels."""
-    overall = within = auc_estimate(scores, labels, design)
-    if len(design.site_names) > 1:
-        within = auc_estimate(scores, labels, design, within_sites=True)
-    return {"auc": overall, "auc_within_site": within, **rates(scores, labels, design)}
+def mean_scores(fits: Sequence[Fit], name: str, n_people: int) -> np.ndarray:
+    """Each person's mean score over the fits that held them out."""
+    total = np.zeros((n_people, fits[0].scores[name].shape[1]))
+    times = np.zeros((n_people, 1))
+    for fit in fits:
+        total[fit.test] += fit.scores[name]
+        times[fit.test] += 1
+    return total / times
+
+
+def site_splits(design: Design) -> list[Split]:
+    """Hold out each site, or sets of them if they are many, and train on no relative of theirs."""
+    parts = design.sites % MOST_SITE_FOLDS
+    tests = [np.flatnonzero(parts == part) for part in np.unique(parts)]
+    return [(np.flatnonzero(~np.isin(design.families, design.families[t])), t) for t in tests]

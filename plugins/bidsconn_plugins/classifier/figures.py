@@ -9,7 +9,7 @@ from bidsconn import Groups, Regions
 from bidsconn.plotting import COLORS, NULL_COLOR, null_histogram, regional_figure, subplots
 from bidsconn_plugins.classifier.evaluation import COMBINED, COVARIATES, Evaluation
 from bidsconn_plugins.classifier.scoring import roc
-from bidsconn_plugins.classifier.validation import MODEL
+from bidsconn_plugins.classifier.task import MODEL
 
 CURVES = {
     MODEL: "imaging",

@@ -19,7 +19,7 @@ from bidsconn_plugins.classifier.features import (
 )
 from bidsconn_plugins.classifier.nulls import relabellings
 from bidsconn_plugins.classifier.ridge import linear_kernel
-from bidsconn_plugins.classifier.validation import Features, Stepwise, Task
+from bidsconn_plugins.classifier.task import Features, Stepwise, Task
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ def eligible(cohort: Cohort, options: Options) -> Cohort:
     if np.abs(design.residualize(groups.labels.astype(float))).max() < 1e-6:
         cause = f"site and covariates determine '{groups.column}', so imaging can add nothing"
         raise Skip(cause, "Take the column that repeats the groups out of --covariates.")
-    if design.dof < 2 * design.n / options.folds and design.dof < design.n / 2:
+    if design.dof < FEWEST_PER_GROUP:
         cause = f"site and covariates leave {design.dof} degrees of freedom of {design.n} people"
         raise Skip(cause, "Adjust for fewer columns.")
     return cohort
@@ -94,8 +94,16 @@ def build_task(cohort: Cohort, options: Options, context: Context, notes: list[s
             stepwise[name] = Stepwise(values, options.selected)
     design, rng = cohort.design, context.rng("classifier", "labels")
     labels = relabellings(design, cohort.groups.labels, options.permutations, rng)
-    harmonise = options.combat and len(design.site_names) > 1
-    return Task(design, labels, len(cohort.regions), stacked, others, stepwise, harmonise)
+    return Task(
+        design,
+        labels,
+        len(cohort.regions),
+        stacked,
+        others,
+        stepwise,
+        combat=options.combat and len(design.site_names) > 1,
+        unadjusted=options.comparisons and bool(design.covariate_names),
+    )
 
 
 def _features(cohort: Cohort, options: Options, name: str) -> Features:
@@ -116,7 +124,8 @@ def _features(cohort: Cohort, options: Options, name: str) -> Features:
     values = feature.values.reshape(len(cohort), -1)
     if lacking := sum(not np.isfinite(row).all() for row in values):
         raise Skip(f"{lacking} people lack some of '{name}'", "Leave them out with --exclude.")
-    if feature.kind == "edge":
-        edges = values if values.dtype.kind == "f" else values.astype(float)
-        return Features("edge", lambda _: edges, linear_kernel(edges))
-    return Features(feature.kind, partial(standardized, values.astype(float)))
+    if feature.kind != "edge":
+        return Features(feature.kind, partial(standardized, values.astype(float)))
+    # Structural weights span orders of magnitude: without the root, a few edges would be all.
+    edges = values if name == "fc" else np.cbrt(values, dtype=np.float32)
+    return Features("edge", lambda _: edges, linear_kernel(edges))

@@ -91,6 +91,14 @@ def rates(scores: np.ndarray, labels: np.ndarray, design: Design) -> dict[str, E
     }
 
 
+def merits(scores: np.ndarray, labels: np.ndarray, design: Design) -> dict[str, Estimate]:
+    """Every figure of one model."""
+    overall = within = auc_estimate(scores, labels, design)
+    if len(design.site_names) > 1:
+        within = auc_estimate(scores, labels, design, within_sites=True)
+    return {"auc": overall, "auc_within_site": within, **rates(scores, labels, design)}
+
+
 def roc(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The false and true positive rates of one column, as the threshold falls."""
     levels = np.unique(-scores, return_inverse=True)[1]

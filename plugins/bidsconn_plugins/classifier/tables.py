@@ -10,7 +10,7 @@ from bidsconn import Cohort, Table
 from bidsconn.stats.graph import METRICS
 from bidsconn_plugins.classifier.evaluation import NEW_SITE, Evaluation
 from bidsconn_plugins.classifier.scoring import auc
-from bidsconn_plugins.classifier.validation import MODEL, Task
+from bidsconn_plugins.classifier.task import MODEL, Task
 
 FIGURES = {
     "auc": "Area under the ROC curve",

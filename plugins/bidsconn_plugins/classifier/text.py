@@ -9,7 +9,7 @@ import numpy as np
 from bidsconn import Cohort
 from bidsconn_plugins.classifier import Options
 from bidsconn_plugins.classifier.evaluation import COMBINED, COVARIATES, NEW_SITE, Evaluation
-from bidsconn_plugins.classifier.validation import MODEL, Task
+from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED, Task
 
 REFERENCES = [
     """@inproceedings{li2019,
@@ -43,6 +43,7 @@ def model_labels(names: Iterable[str], options: Options, fc_measure: str) -> dic
         "combos": f"significant graph metrics of {options.measure}",
         "metrics": f"all graph metrics of {options.measure}",
         "feizi_metrics": "all graph metrics of feizi",
+        UNADJUSTED: "imaging model, not adjusted for covariates",
         NEW_SITE: "imaging model, trained on other sites",
         COVARIATES: "site and covariates",
         COMBINED: "imaging, site and covariates",
@@ -68,7 +69,7 @@ def cautions(cohort: Cohort, found: Evaluation, options: Options) -> list[str]:
     return notes
 
 
-def methods(cohort: Cohort, task: Task, options: Options, repeats: int) -> str:
+def methods(cohort: Cohort, task: Task, options: Options, folds: int, repeats: int) -> str:
     """A paragraph for a manuscript."""
     groups, design = cohort.groups, cohort.design
     cases = int(groups.labels.sum())
@@ -84,7 +85,7 @@ def methods(cohort: Cohort, task: Task, options: Options, repeats: int) -> str:
         "Feature sets and penalties were averaged by their marginal likelihood.",
         "Sites were harmonised by ComBat." * task.combat,
         f"Features and labels were adjusted linearly for {adjusted}." * bool(adjusted),
-        f"Every step was fitted inside the training folds of {repeats} × {options.folds}-fold "
+        f"Every step was fitted inside the training folds of {repeats} × {folds}-fold "
         "cross-validation, and each person's held-out scores were averaged.",
         f"The AUC was tested against {options.permutations} permutations of the labels"
         + " within sites" * several_sites
