@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from bidsconn.atlases.images import is_cifti
-from bidsconn.atlases.labels import find_table, lazy_regions
+from bidsconn.atlases.labels import lazy_regions
 from bidsconn.atlases.names import identity, is_image, name_from_entities
 from bidsconn.atlases.records import Copy, ImageAtlas
 from bidsconn.atlases.spaces import preference, space_in_name
+from bidsconn.atlases.tables import find_table
 from bidsconn.derivatives.storage import read_json
 from bidsconn.entities import parse_name
 from bidsconn.model.regions import Atlas
@@ -87,7 +88,7 @@ def _nearest(path: Path, candidates: list[Path]) -> Path | None:
 
     def closeness(other: Path) -> tuple[int, int, int]:
         entities = parse_name(other)[0]
-        shared = len(os.path.commonprefix([path.parts, other.parts]))
+        shared = len(set(path.parents) & set(other.parents))
         return len(identity(entities)), shared, len(entities.items() & own.items())
 
     fitting = [

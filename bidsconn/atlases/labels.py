@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from functools import partial
 from pathlib import Path
 
@@ -12,19 +11,16 @@ import numpy as np
 from bidsconn.atlases import cifti
 from bidsconn.atlases.images import is_cifti, open_image
 from bidsconn.atlases.images import load_image as load_image
-from bidsconn.atlases.names import identity, image_stem, name_from_file
+from bidsconn.atlases.names import name_from_file
 from bidsconn.atlases.probabilistic import map_positions, read_maps
 from bidsconn.atlases.records import Copy, ImageAtlas, LazyRegions, with_positions
 from bidsconn.atlases.spaces import space_in_name
-from bidsconn.derivatives.storage import read_json
-from bidsconn.entities import as_label, parse_name
+from bidsconn.atlases.tables import find_table, read_table
+from bidsconn.entities import as_label
 from bidsconn.errors import BidsconnError, DataError, some
+from bidsconn.files.access import check_readable
 from bidsconn.limits import MAX_REGIONS
 from bidsconn.model.regions import Atlas, Regions
-
-_TABLES = (".tsv", ".csv", ".txt", ".xml", ".lut", ".ctab", ".nii.txt", "_labels.txt", "_LUT.txt")
-# Schaefer's and FSL's images add the space and the voxel size to the name of their table.
-_GRID = re.compile(r"([_-]FSLMNI152)?[_-]\d(\.\d+)?mm$")
 
 
 def read_label_image(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -75,6 +71,7 @@ def atlas_from_image(path: Path, name: str | None = None, regions: Regions | Non
 
     Unless `regions` are given, they come from the table beside the image, else from its labels.
     """
+    check_readable(path)
     table = None if regions is not None else find_table(path)
     listed = read_regions(path, table) if regions is None else regions
     placed = place_regions(listed, path)
@@ -83,30 +80,11 @@ def atlas_from_image(path: Path, name: str | None = None, regions: Regions | Non
     return ImageAtlas(name, placed, path, space, copies=(Copy(path, space),), table=table)
 
 
-def find_table(image: Path) -> Path | None:
-    """The table beside an image: of the same name, or of the same atlas by its entities."""
-    stem, own = image_stem(image), identity(parse_name(image)[0])
-    names = [base + ending for base in (stem, _GRID.sub("", stem)) for ending in _TABLES]
-    beside = sorted(image.parent.iterdir()) if image.parent.is_dir() else []
-    by_name = {path.name.lower(): path for path in beside}
-    if is_cifti(image):  # the text file beside a dlabel is Workbench's own export of its table
-        names = [name for name in names if name.endswith((".tsv", ".csv"))]
-    found = [by_name[name.lower()] for name in names if name.lower() in by_name]
-    tables = [path for path in beside if path.name.endswith(("_dseg.tsv", "_probseg.tsv"))]
-    found += [path for path in tables if own and identity(parse_name(path)[0]) == own]
-    sidecar = image.with_name(f"{stem}.json")
-    return next(iter(found), sidecar if stem.endswith("_probseg") and sidecar.exists() else None)
-
-
 def read_regions(image: Path | None, table: Path | None) -> Regions:
-    """The regions of a table, or of the ``LabelMap`` of a sidecar, else those of the image."""
-    if table and table.suffix != ".json":
-        from bidsconn.files.region_table import read_region_table
-
-        return read_region_table(table)
-    if table and isinstance(label_map := read_json(table).get("LabelMap"), list):
-        names = [str(name) for name in label_map if str(name).lower() != "background"]
-        return Regions(cifti.distinct(names, list(range(1, len(names) + 1))))
+    """The regions of a table, else those of the image."""
+    if table and (regions := read_table(table)) is not None:
+        lookup = table.suffix.lower() in (".txt", ".lut", ".ctab")
+        return _in_use(regions, image) if image and lookup else regions
     assert image is not None
     if is_cifti(image):
         values, file = cifti.read_dlabel(image)
@@ -152,6 +130,14 @@ def _place_if_able(regions: Regions, image: Path | None) -> Regions:
     except BidsconnError as error:
         logging.getLogger(__name__).warning("The regions have no centres: %s", error)
         return regions
+
+
+def _in_use(regions: Regions, image: Path) -> Regions:
+    """Cut down a general lookup table, such as FreeSurfer's, of which an image uses little."""
+    if open_image(image).n_volumes > 1:
+        return regions
+    used = np.isin(regions.indices, _values_in(read_label_image(image)[0], image))
+    return regions.take(used) if 0 < used.mean() < 0.5 else regions
 
 
 def _values_in(labels: np.ndarray, path: Path) -> np.ndarray:

@@ -19,16 +19,12 @@ from bidsconn.files.access import check_readable
 from bidsconn.model.regions import Atlas
 
 
-class NoDefaultAtlasError(MissingInputError):
-    """No atlas was asked for, the inputs hold none, and the default has not been fetched."""
-
-
 def resolve_atlases(wanted: Sequence[str], held: Sequence[Atlas]) -> list[Atlas]:
     """The atlases `wanted`, by name or path; else those `held` with an image; else the default."""
     held = _merged(held)
     if not wanted:
         with_image = [atlas for atlas in held if atlas.image]
-        return with_image or [_by_name(DEFAULT, held, NoDefaultAtlasError)]
+        return with_image or [_by_name(DEFAULT, held)]
     found: dict[str, Atlas] = {}
     for value in dict.fromkeys(wanted):
         for atlas in _by_path(Path(value)) if _is_path(value) else [_by_name(value, held)]:
@@ -81,9 +77,7 @@ def _by_path(path: Path) -> list[Atlas]:
     raise DataError("the folder holds no atlas image", remedy, path=path)
 
 
-def _by_name(
-    name: str, held: Sequence[Atlas], missing: type[MissingInputError] = MissingInputError
-) -> Atlas:
+def _by_name(name: str, held: Sequence[Atlas]) -> Atlas:
     own = next((atlas for atlas in held if atlas.name.lower() == as_label(name).lower()), None)
     entry = find_entry(name)
     if own and (own.image or not entry):
@@ -92,13 +86,13 @@ def _by_name(
         known = [atlas.name for atlas in held] + [entry.name for entry in ENTRIES]
         raise UsageError(f"there is no atlas '{name}'", suggest(name, known))
     # An input's spelling is kept, so that its matrices pair with the new series.
-    return replace(_cached(entry, missing), name=own.name if own else entry.name)
+    return replace(_cached(entry), name=own.name if own else entry.name)
 
 
-def _cached(entry: Entry, missing: type[MissingInputError]) -> Atlas:
+def _cached(entry: Entry) -> Atlas:
     found = find_atlases(entry.folder) if entry.cached else []
     if not found or not found[0].image:
-        raise missing(
+        raise MissingInputError(
             f"the atlas {entry.name} is not in the cache ({cache_folder()})",
             f"Run `bidsconn atlases fetch {entry.name}` where there is a network, with the same "
             "BIDSCONN_CACHE, or give an image to --atlas.",

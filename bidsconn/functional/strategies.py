@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from bidsconn.errors import BidsconnError, UsageError, suggest
 from bidsconn.plugin.options import build_options, option
@@ -105,16 +105,15 @@ def _preset(name: str) -> Strategy:
     raise UsageError(f"--denoise has no strategy '{name}'", suggest(name, PRESETS))
 
 
-def _from_mapping(content: object) -> Strategy:
-    if not isinstance(content, dict) or not content:
+def _from_mapping(content: dict[str, Any]) -> Strategy:
+    if not content:
         raise UsageError("it holds no denoising options", "Write lines such as `base: simple`.")
     given = dict(content)
     base = _preset(str(given.pop("base"))) if "base" in given else Strategy()
-    # pydantic reads `true` as 1, and nilearn's `high_pass: true` must not become a 1 Hz filter.
-    for key in ("high_pass", "low_pass", "fd_threshold", "std_dvars_threshold", "max_mean_fd"):
-        if isinstance(given.get(key), bool):
-            remedy = "Give a number, or null to turn it off; `cosine: true` removes drift."
-            raise UsageError(f"denoise.{key} cannot be true or false", remedy)
+    # In nilearn, `high_pass: true` asks for the cosines.
+    if str(given.get("high_pass")).lower() in ("true", "false"):
+        remedy = "Give a frequency in Hz, or null; `cosine: true` regresses out the drift terms."
+        raise UsageError("denoise.high_pass cannot be true or false", remedy)
     strategy = build_options("denoise", Strategy, asdict(base) | given)
     if strategy.high_pass and strategy.low_pass and strategy.high_pass >= strategy.low_pass:
         remedy = "The band runs from high_pass up to low_pass, as from 0.01 to 0.08."

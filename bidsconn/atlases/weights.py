@@ -1,0 +1,86 @@
+"""Lays an atlas on an image's own grid, as a sparse matrix of weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bidsconn.atlases.cifti import Cifti, match_grayordinates, read_dlabel
+from bidsconn.atlases.images import Image, open_image
+from bidsconn.atlases.labels import as_labels, read_label_image, rows_of
+from bidsconn.atlases.probabilistic import read_maps, resample_maps
+from bidsconn.model.regions import Regions
+
+
+@dataclass(frozen=True)
+class Weights:
+    """An atlas on an image.
+
+    Attributes
+    ----------
+    matrix
+        (regions, the image's voxels or grayordinates). A region that is lost keeps an empty row.
+    in_view
+        The share of each region that lies on the image's grid at all.
+    overlapping
+        Whether the rows are probabilistic maps.
+    """
+
+    matrix: csr_array
+    in_view: np.ndarray
+    overlapping: bool = False
+
+
+def volume_weights(path: Path, regions: Regions, grid: Image) -> Weights:
+    """Resample labels by nearest neighbour, and probabilistic maps linearly."""
+    atlas, size = open_image(path), len(regions)
+    if atlas.n_volumes > 1:
+        maps = read_maps(path, size)
+        return Weights(resample_maps(maps, grid), _in_view(maps.weights, atlas, grid), True)
+    rows = rows_of(read_label_image(path)[0], regions, path)
+    resampled = nearest(rows, atlas.affine, grid, outside=-1)
+    return Weights(
+        _indicator(resampled, size), _in_view(_indicator(rows.ravel("F"), size), atlas, grid)
+    )
+
+
+def cifti_weights(path: Path, regions: Regions, data: Cifti) -> Weights:
+    """Join a dlabel to a dtseries by vertex and voxel, whichever of them each file leaves out."""
+    values, atlas = read_dlabel(path)
+    rows, found = rows_of(as_labels(values, path), regions, path), match_grayordinates(atlas, data)
+    on_data = np.full(len(data.places), -1)
+    on_data[found[found >= 0]] = rows[found >= 0]
+    in_view = share(_indicator(rows, len(regions)), found >= 0)
+    return Weights(_indicator(on_data, len(regions)), in_view)
+
+
+def nearest(values: np.ndarray, affine: np.ndarray, grid: Image, outside: float) -> np.ndarray:
+    """The value nearest to each voxel of another grid, flat and in Fortran order."""
+    onto = np.linalg.inv(affine) @ grid.affine
+    voxels = np.ix_(*map(np.arange, grid.shape))
+    indices = []
+    for row, size in zip(onto[:3], values.shape, strict=True):
+        # Without the terms that are zero, aligned grids need only one short vector per axis.
+        position = sum(step * axis for step, axis in zip(row[:3], voxels, strict=True) if step)
+        indices.append(np.floor(position + row[3] + 0.5).clip(-1, size).astype(np.intp).T)
+    padded = np.pad(values, (0, 1), constant_values=outside)
+    return padded[tuple(indices)].ravel()
+
+
+def share(matrix: csr_array, where: np.ndarray) -> np.ndarray:
+    """The share of each row's weight that lies in the marked columns; 0 for an empty row."""
+    sizes = abs(matrix)
+    total = sizes @ np.ones(len(where))
+    return np.divide(sizes @ where.astype(float), total, out=np.zeros(len(total)), where=total > 0)
+
+
+def _indicator(rows: np.ndarray, size: int) -> csr_array:
+    columns = np.flatnonzero(rows >= 0)
+    return csr_array((np.ones(len(columns)), (rows[columns], columns)), shape=(size, len(rows)))
+
+
+def _in_view(matrix: csr_array, atlas: Image, grid: Image) -> np.ndarray:
+    return share(matrix, nearest(np.ones(grid.shape, bool), grid.affine, atlas, outside=False))

@@ -1,0 +1,127 @@
+"""fMRIPrep's confounds tables, of every version, and the regressors that a strategy takes."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from bidsconn.derivatives.storage import read_json
+from bidsconn.errors import DataError, some
+from bidsconn.files.access import check_readable
+from bidsconn.files.text import read_columns
+from bidsconn.functional.strategies import Strategy
+
+FD, DVARS = "framewise_displacement", "std_dvars"
+_MOTION = tuple(f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz")
+_EXPANSIONS = {
+    "none": (),
+    "basic": ("",),
+    "derivatives": ("", "_derivative1"),
+    "power2": ("", "_power2"),
+    "full": ("", "_derivative1", "_power2", "_derivative1_power2"),
+}
+_MASKS = {"anat_combined": {"combined": "a"}, "anat_separated": {"CSF": "c", "WM": "w"}}
+_OTHER_STRATEGY = "Choose a --denoise strategy that does not need it, or run fMRIPrep again."
+
+
+class Confounds:
+    """A table with a row per volume. Its columns are known by today's names, in any spelling."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        columns = read_columns(path)
+        self._cells = {_key(name): cells for name, cells in columns.items()}
+        self._names = sorted(columns, key=_natural)
+        self.n_volumes = len(next(iter(columns.values()), ()))
+
+    def __contains__(self, name: str) -> bool:
+        return _key(name) in self._cells
+
+    def column(self, name: str) -> np.ndarray:
+        """A column, with NaN for ``n/a``. Derivatives and squares that it lacks are computed."""
+        if name in self:
+            try:
+                return np.array([float(cell or "nan") for cell in self._cells[_key(name)]])
+            except ValueError as error:
+                cause = f"its column '{name}' holds text ({error})"
+                raise DataError(cause, "Mend or replace it.", path=self.path) from None
+        if name.endswith("_power2"):
+            return self.column(name.removesuffix("_power2")) ** 2
+        if name.endswith("_derivative1"):
+            return np.diff(self.column(name.removesuffix("_derivative1")), prepend=np.nan)
+        raise DataError(f"it has no column '{name}'", _OTHER_STRATEGY, path=self.path)
+
+    def numbered(self, prefix: str) -> list[str]:
+        """The columns of a family such as ``cosine00`` or ``cosine_00``, in numerical order."""
+        return [name for name in self._names if re.fullmatch(_key(prefix) + r"\d+", _key(name))]
+
+    def non_steady(self) -> np.ndarray:
+        """Which volumes were acquired before the signal had settled."""
+        flags = [self.column(name) > 0 for name in self.numbered("non_steady_state_outlier")]
+        return np.any([np.zeros(self.n_volumes, bool), *flags], axis=0)
+
+    def regressors(self, strategy: Strategy, needed: np.ndarray) -> dict[str, np.ndarray]:
+        """A strategy's regressors by name. They must have a value in every `needed` volume."""
+        found = {name: self.column(name) for name in self._wanted(strategy)}
+        for name, values in found.items():
+            if len(values) > 1 and np.isnan(values[0]):  # a first volume has no derivative
+                values[0] = values[1]
+            if (gaps := np.flatnonzero(needed & ~np.isfinite(values))).size:
+                cause = f"its column '{name}' has no value for the volumes {some(gaps + 1)}"
+                raise DataError(cause, _OTHER_STRATEGY, path=self.path)
+        return found
+
+    def _wanted(self, strategy: Strategy) -> list[str]:
+        families = (
+            (_MOTION, strategy.motion),
+            (("white_matter", "csf"), strategy.wm_csf),
+            (("global_signal",), strategy.global_signal),
+        )
+        names = [
+            base + ending
+            for bases, expansion in families
+            for base in bases
+            for ending in _EXPANSIONS[expansion]
+        ]
+        if strategy.compcor != "none":
+            names += self._components(strategy)
+        if strategy.cosine or strategy.compcor != "none":
+            names += self.numbered("cosine")
+        for pattern in strategy.columns:
+            names += [name for name in self._names if fnmatchcase(name, pattern)] or [pattern]
+        return names
+
+    def _components(self, strategy: Strategy) -> list[str]:
+        if strategy.compcor == "temporal":
+            families = {"temporal": self.numbered("t_comp_cor")}
+        else:
+            masks = _MASKS[strategy.compcor]
+            families = {mask: self._of_mask(mask, letter) for mask, letter in masks.items()}
+        for mask, names in families.items():
+            if not names:
+                cause = f"it has no CompCor columns for the {mask} mask"
+                raise DataError(cause, _OTHER_STRATEGY, path=self.path)
+        return [name for names in families.values() for name in names[: strategy.n_compcor]]
+
+    def _of_mask(self, mask: str, letter: str) -> list[str]:
+        """From 1.4 to 20.2 all masks share ``a_comp_cor``, and the sidecar tells them apart."""
+        shared = self.numbered("a_comp_cor")
+        sidecar = self.path.with_suffix(".json")
+        if self.numbered("c_comp_cor") or (len(shared) <= 6 and not sidecar.exists()):
+            return self.numbered(f"{letter}_comp_cor")
+        check_readable(sidecar)
+        about = {_key(k): v for k, v in read_json(sidecar).items() if isinstance(v, dict)}
+        return [name for name in shared if about.get(_key(name), {}).get("Mask") == mask]
+
+
+def _key(name: str) -> str:
+    """One spelling for ``white_matter`` and ``WhiteMatter``, and for ``trans_x`` and ``X``."""
+    key = name.lower().replace("_", "")
+    return f"trans{key}" if key in ("x", "y", "z") else key
+
+
+def _natural(name: str) -> list[str]:
+    return [part.zfill(9) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

@@ -1,0 +1,91 @@
+"""Region series of any number of atlases, in one pass over an image and in constant memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from bidsconn.atlases.cifti import Cifti
+from bidsconn.atlases.images import Image
+from bidsconn.atlases.weights import Weights, share
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """An atlas's series, (volumes, regions), and the share of each region that has signal."""
+
+    values: np.ndarray
+    coverage: np.ndarray
+
+
+def extract_volumes(
+    image: Image, atlases: Sequence[Weights], mask: np.ndarray | None, *, mean: bool = False
+) -> tuple[list[Extracted], np.ndarray | None]:
+    """Each atlas's series within a flat `mask` and, if asked for, the flat mean image.
+
+    A voxel has no signal if it is 0 throughout, or is ever NaN or infinite.
+    """
+    matrix = vstack([atlas.matrix for atlas in atlases], format="csr")
+    wanted = np.zeros(prod(image.shape), bool)
+    wanted[matrix.indices] = True
+    used = np.flatnonzero(wanted if mask is None else wanted & mask)
+    total = np.zeros(len(wanted), np.float32) if mean else None
+    sums, varied, broken = _sum_volumes(image, matrix, used, total)
+    if broken.any():  # rare, and such a voxel has to leave the earlier volumes too
+        used = used[~broken]
+        sums, varied, _ = _sum_volumes(image, matrix, used, None)
+    live = np.zeros(len(wanted), bool)
+    live[used[varied]] = True
+    return _finish(atlases, sums, live), None if total is None else total / image.n_volumes
+
+
+def extract_grayordinates(file: Cifti, atlases: Sequence[Weights]) -> list[Extracted]:
+    """Each atlas's series from a dtseries, whose grayordinates are stored one after another."""
+    matrix = vstack([atlas.matrix for atlas in atlases], format="csc")
+    sums, live, start = (
+        np.zeros((matrix.shape[0], file.n_volumes)),
+        np.zeros(matrix.shape[1], bool),
+        0,
+    )
+    for block in file.blocks():
+        part = slice(start, start := start + len(block))
+        live[part] = np.isfinite(block).all(axis=1) & block.any(axis=1)
+        block[~live[part]] = 0
+        sums += matrix[:, part] @ block
+    return _finish(atlases, sums.T, live)
+
+
+def _sum_volumes(
+    image: Image, matrix: csr_array, used: np.ndarray, total: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weighted sums per volume, and which used voxels were ever non-zero, and ever not finite."""
+    matrix, sums = matrix[:, used], []
+    varied, broken = np.zeros((2, len(used)), bool)
+    for volume in image.volumes():
+        values = volume.take(used)
+        sums.append(matrix @ values)
+        varied |= values != 0
+        if not np.isfinite(sums[-1]).all():
+            broken |= ~np.isfinite(values)
+        if total is not None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                total += volume
+    return np.array(sums), varied, broken
+
+
+def _finish(atlases: Sequence[Weights], sums: np.ndarray, live: np.ndarray) -> list[Extracted]:
+    ends = np.cumsum([atlas.matrix.shape[0] for atlas in atlases])
+    extracted = []
+    for atlas, own in zip(atlases, np.split(sums, ends[:-1], axis=1), strict=True):
+        coverage = atlas.in_view * share(atlas.matrix, live)
+        if atlas.overlapping:  # each volume is fitted with all maps at once, by least squares
+            maps = atlas.matrix[:, np.flatnonzero(live)]
+            values = np.linalg.lstsq((maps @ maps.T).toarray(), own.T)[0].T
+        else:
+            values = own / np.maximum(atlas.matrix @ live.astype(float), 1)
+        extracted.append(Extracted(np.where(coverage > 0, values, np.nan), coverage))
+    return extracted

@@ -1,0 +1,87 @@
+"""The figures of one run, for the participant's report."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from nibabel.orientations import apply_orientation, io_orientation
+
+from bidsconn.atlases.images import Image
+from bidsconn.atlases.probabilistic import strongest
+from bidsconn.atlases.weights import Weights
+from bidsconn.functional.denoising import Denoiser
+from bidsconn.model.regions import Regions
+from bidsconn.plotting import COLORS, regional_figure, subplots
+
+# The axis that is cut, and where, as a quantile of the atlas's voxels.
+_CUTS = (("Sagittal", 0, 0.3), ("Coronal", 1, 0.5), ("Axial", 2, 0.35), ("Axial", 2, 0.7))
+
+
+def overlay(image: Image, mean: np.ndarray, weights: Weights) -> Figure:
+    """The outlines of the regions, as they were resampled, on slices of the mean image."""
+    turn = io_orientation(image.affine)
+    rows = apply_orientation(strongest(weights.matrix).reshape(image.shape, order="F"), turn)
+    anatomy = apply_orientation(np.nan_to_num(mean, posinf=0).reshape(image.shape, order="F"), turn)
+    sizes = np.linalg.norm(image.affine[:3, :3], axis=0)[np.argsort(turn[:, 0])]
+    labelled, top = np.nonzero(rows >= 0), np.quantile(anatomy[rows >= 0], 0.99)
+    scale = {"cmap": "gray", "vmin": min(0, top), "vmax": 1.15 * abs(top), "origin": "lower"}
+    figure, panels = subplots(1, len(_CUTS), (2.3, 2.6))
+    for panel, (title, axis, quantile) in zip(panels, _CUTS, strict=True):
+        cut = int(np.quantile(labelled[axis], quantile))
+        across, up = np.delete(sizes, axis)
+        panel.imshow(anatomy.take(cut, axis).T, aspect=up / across, **scale)
+        borders = _borders(rows.take(cut, axis))
+        lines = LineCollection(borders, colors=COLORS[1], linewidths=0.5, rasterized=True)
+        panel.add_collection(lines, autolim=False)
+        panel.text(0.03, 0.03, "L" if axis else "P", color="white", transform=panel.transAxes)
+        panel.set_title(title, fontsize=9)
+        panel.set_axis_off()
+    return figure
+
+
+def coverage(regions: Regions, shares: np.ndarray) -> Figure:
+    """The share of each region that has signal."""
+    return regional_figure(regions, {"Coverage": shares}, vmin=0, vmax=1)
+
+
+def carpet(denoiser: Denoiser, before: np.ndarray, after: np.ndarray) -> Figure:
+    """Motion above the regions' series, as extracted and as denoised, on one time axis."""
+    present = np.isfinite(after).all(axis=0)
+    carpets = {"Before" if not denoiser.strategy.extracts_only else "Regions": before[:, present]}
+    if not denoiser.strategy.extracts_only:
+        carpets["After"] = np.full((len(before), present.sum()), np.nan)
+        carpets["After"][denoiser.kept] = after[:, present]
+    figure, panels = subplots(len(carpets) + (denoiser.fd is not None), 1, (9.0, 1.6))
+    if denoiser.fd is not None:
+        _motion(panels[0], denoiser, denoiser.fd)
+    for panel, (label, values) in zip(panels[-len(carpets) :], carpets.items(), strict=True):
+        kept = values[denoiser.kept]
+        scores = (values - kept.mean(axis=0)) / kept.std(axis=0)
+        panel.set_facecolor("#f3cfb4")
+        panel.imshow(
+            scores.T, cmap="gray", vmin=-2.5, vmax=2.5, aspect="auto", interpolation="nearest"
+        )
+        panel.set(ylabel=label, yticks=[])
+    for panel in panels:
+        panel.set_xlim(-0.5, len(before) - 0.5)
+        panel.tick_params(labelbottom=panel is panels[-1])
+    panels[-1].set_xlabel("Volume")
+    return figure
+
+
+def _motion(panel: Axes, denoiser: Denoiser, fd: np.ndarray) -> None:
+    panel.plot(fd, linewidth=1)
+    dropped = [(volume - 0.5, 1) for volume in np.flatnonzero(~denoiser.kept)]
+    panel.broken_barh(dropped, (0, 1), transform=panel.get_xaxis_transform(), facecolor="#f3cfb4")
+    if threshold := denoiser.strategy.fd_threshold:
+        panel.axhline(threshold, color=COLORS[1], linewidth=0.8, linestyle="--")
+    panel.set(ylabel="FD, mm", ylim=(0, max(0.6, 1.05 * np.nan_to_num(fd, posinf=0).max())))
+
+
+def _borders(labels: np.ndarray) -> list[np.ndarray]:
+    """The edges between pixels of different labels, as line segments."""
+    across, up = (np.argwhere(np.diff(labels, axis=axis))[:, None] for axis in (0, 1))
+    ends = np.array([[0.5, -0.5], [0.5, 0.5]])
+    return [*(across + ends), *(up + ends[:, ::-1])]
