@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsconn.errors import DataError
 
-BLOCK_BYTES = 768 * 1024
+BLOCK_BYTES = 1536 * 1024
 # Real streamlines have up to a few thousand points.
 MAX_STREAMLINE_POINTS = 1_000_000
 

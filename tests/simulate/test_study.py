@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.io import loadmat
+
+from bidsconn import Simulation, to_edges
+from bidsconn.cli import main
+from bidsconn.derivatives.tsv import read_numbers
+from bidsconn.simulate.qsirecon import NORMALIZED_QA
+from bidsconn.simulate.study import write_study
+
+SIMULATION = Simulation(subjects=6, regions=24)
+QUIET = ["--no-reports", "--nprocs", "1"]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    root = tmp_path_factory.mktemp("study")
+    write_study(root, SIMULATION)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BIDSCONN_CACHE", str(root / "no-cache"))
+        assert main([str(root), str(root / "out"), "participant", *QUIET]) == 0
+    return root
+
+
+def matrix(output, measure, person=0):
+    (path,) = output.glob(f"sub-0{person + 1}/*/*stat-{measure}_relmat.tsv")
+    names, values = read_numbers(path, square=True)
+    assert names == list(SIMULATION.atlas)
+    return values
+
+
+def test_streamlines_give_back_the_planted_sc(study):
+    for person in (0, 5):
+        for measure, scale in (("sift2", 1), ("normalizedqa", NORMALIZED_QA)):
+            expected = scale * SIMULATION.sc(person)
+            np.testing.assert_allclose(matrix(study / "out", measure, person), expected, rtol=1e-4)
+
+
+def test_the_stored_connectome_is_that_of_the_streamlines(study):
+    stored = loadmat(next(study.rglob("sub-01*connectivity.mat")))
+    for key, measure in (
+        ("radius2_count", "count"),
+        ("radius2_meanlength", "meanlength"),
+        ("sift_invnodevol_radius2_count", "sift2invnodevol"),
+    ):
+        expected = stored[f"atlas_Simulated_{key}_connectivity"]
+        np.testing.assert_allclose(matrix(study / "out", measure), expected, rtol=1e-5)
+
+
+def test_denoising_gives_back_the_planted_fc_and_is_needed_for_it(study, cli):
+    flags = ["--participant-label", "01", "--denoise", "none", *QUIET]
+    assert cli(study, study / "raw", "participant", *flags)[0] == 0
+    planted = to_edges(np.corrcoef(SIMULATION.series(0).T))
+    clean, raw = (to_edges(matrix(study / name, "pearsoncorrelation")) for name in ("out", "raw"))
+    assert np.corrcoef(clean, planted)[0, 1] > 0.95
+    assert np.abs(clean - planted).mean() < 0.04
+    assert np.corrcoef(raw, planted)[0, 1] < 0.7
+
+
+def test_the_group_level_finds_the_planted_coupling(study, cli):
+    code, printed = cli(study, study / "out", "group", "--analyses", "coupling", *QUIET)
+    assert code == 0, printed
+    (path,) = study.glob("out/group/coupling/*summary.json")
+    summary, truth = json.loads(path.read_text()), SIMULATION.cohort().run("coupling").summary
+    assert (summary["n_participants"], summary["n_regions"]) == (6, 24)
+    assert summary["edge_r"] == pytest.approx(truth["edge_r"], abs=0.05)
+    assert summary["edge_r_p"] < 0.05
