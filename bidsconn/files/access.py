@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import unicodedata
 from pathlib import Path
 
 from bidsconn.errors import DataError, MissingInputError
@@ -41,7 +42,7 @@ def check_readable(path: Path, limit: int | None = None) -> None:
 
 
 def read_text(path: Path, limit: int = MAX_TABLE_BYTES) -> str:
-    """A UTF-8 file's text, without a byte-order mark and with ``\\n`` for every line end."""
+    """A UTF-8 file's text: no byte-order mark, ``\\n`` for every line end, accents composed."""
     check_readable(path, limit)
     if path.suffix.lower() in _SPREADSHEETS:
         raise DataError("it is not a text file", "Save it as 'CSV UTF-8'.", path=path)
@@ -52,4 +53,4 @@ def read_text(path: Path, limit: int = MAX_TABLE_BYTES) -> str:
         raise DataError("it is not UTF-8 text", remedy, path=path) from None
     if "\0" in text:
         raise DataError("it is damaged, or is not UTF-8 text", remedy, path=path)
-    return text
+    return unicodedata.normalize("NFC", text)

@@ -46,7 +46,7 @@ def with_decimal_points(columns: Sequence[Sequence[str]], separator: str) -> lis
     else those of the table. Where nothing shows it, ``1,234`` stays as it is: it is ambiguous.
     """
     distinct = [set(column) for column in columns]
-    shown = [{_mark(cell) for cell in cells} - {""} for cells in distinct]
+    shown = [{decimal_mark(cell) for cell in cells} - {""} for cells in distinct]
     overall: set[str] = set().union(*shown)
     respelt = []
     for column, cells, own in zip(columns, distinct, shown, strict=True):
@@ -58,7 +58,7 @@ def with_decimal_points(columns: Sequence[Sequence[str]], separator: str) -> lis
     return respelt
 
 
-def _mark(cell: str) -> str:
+def decimal_mark(cell: str) -> str:
     """The decimal mark that a cell proves; "" if it proves none."""
     if "." not in cell and "," not in cell:
         return ""
@@ -71,7 +71,7 @@ def _respell(cell: str, marks: set[str], points_group: bool) -> str:
         return cell
     if not is_number(cell):
         return "" if is_missing(cell) else _GUARD.sub("", cell)
-    mark = _mark(cell)
+    mark = decimal_mark(cell)
     if not mark and "," in cell:
         if len(marks) != 1:
             return cell

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-from bidsconn.entities import ENTITIES
+from bidsconn.entities import ENTITIES, compose_name
 from bidsconn.errors import DataError
 from bidsconn.files.identifiers import ID_COLUMNS, SESSION_COLUMNS, Roster, bare, loose
 from bidsconn.files.text import find_column, read_columns, read_lines
@@ -33,13 +33,24 @@ class Exclusions:
 
     rules: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     unknown: list[str] = field(default_factory=list)
+    _met: set[str] = field(default_factory=set, repr=False)
 
     def matches(self, entities: Mapping[str, str]) -> bool:
         """Whether a person, session or run is listed: it has all the entities of some entry."""
-        return any(
-            all(loose(entities.get(key) or "") == label for key, label in rule.items())
-            for rule in self.rules.get(entities["sub"].removeprefix("sub-"), ())
-        )
+        person = entities["sub"].removeprefix("sub-")
+        met = [
+            compose_name({"sub": person, **rule}, "")
+            for rule in self.rules.get(person, ())
+            if all(loose(entities.get(key) or "") == label for key, label in rule.items())
+        ]
+        self._met.update(met)
+        return bool(met)
+
+    def unmatched(self, labels: Iterable[str]) -> list[str]:
+        """These people's entries that nothing has matched so far, such as a misspelt session."""
+        rules = ({"sub": label, **rule} for label in labels for rule in self.rules.get(label, ()))
+        names = (compose_name(rule, "") for rule in rules)
+        return [name.rstrip("_") for name in names if name not in self._met]
 
 
 def read_exclusions(path: Path, known_ids: Iterable[str]) -> Exclusions:
@@ -48,7 +59,7 @@ def read_exclusions(path: Path, known_ids: Iterable[str]) -> Exclusions:
     lines = [_words(line) for line in read_lines(path)]
     headers = [*ID_COLUMNS, *(name for names in _COLUMNS.values() for name in names)]
     listed = next((n for n, words in enumerate(lines) if _names_someone(words, roster)), len(lines))
-    is_table = any(find_column(words, *headers) for words in lines[:listed])
+    is_table = any(find_column(words, *headers) for words in lines[:listed] if len(words) > 1)
     entries = _table(path, roster) if is_table and len(lines) > 1 else _list(lines, roster, path)
     for text, entities in entries:
         if (id := roster.find(text, path)) is not None:
@@ -109,6 +120,11 @@ def _table(path: Path, roster: Roster) -> Iterator[Entry]:
         person, entities = _parse(cell)
         choices = {key: _labels(columns[name][row], key) for key, name in found.items()}
         choices = {key: labels for key, labels in choices.items() if labels}
+        if choices and not person:
+            raise DataError("a row has no ID", "Write the ID in every row.", path=path)
+        if wrong := [label for label in choices.get("run", ()) if not label.isdecimal()]:
+            cause = f"the run '{wrong[0]}' of {person} is not a number"
+            raise DataError(cause, "Write a run's number, or nothing for all runs.", path=path)
         for labels in product(*choices.values()):
             yield person, entities | dict(zip(choices, labels, strict=True))
 

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from bidsconn.errors import DataError
-from bidsconn.files.cells import is_number, is_word, with_decimal_points
+from bidsconn.files.cells import decimal_mark, is_number, is_word, with_decimal_points
 from bidsconn.files.text import SPACES, Sheet, plain, read_sheet
 from bidsconn.limits import MAX_REGIONS, MAX_VOLUMES
 
@@ -21,6 +21,7 @@ Labels = list[str] | None
 _TIME_COLUMN = re.compile(r"file|subbrick|t|tr|time(?:points?|s|sec)?|vol(?:ume)?s?|frames?")
 _LABEL_COLUMN = re.compile(r"|unnamed\d|index|id|rows?|nodes?|names?|labels?|regions?|rois?")
 _MOST_LABEL_COLUMNS = 4
+_MEASUREMENT = re.compile(r"[-+]?\d*[.,]\d")  # such as "1.5 mm": a bad value, and no label
 
 
 def read_numbers(path: Path) -> tuple[np.ndarray, Labels, Labels]:
@@ -32,6 +33,7 @@ def read_numbers(path: Path) -> tuple[np.ndarray, Labels, Labels]:
         sheet = replace(sheet, lines=sheet.lines[1:], numbers=sheet.numbers[1:])
     if not sheet.lines:
         raise DataError("it has a header but no values", "Copy or make it again.", path=path)
+    _refuse_thousands_points(sheet, skipped)
     labels, values = _parse_clean(sheet, skipped) or _parse_any(sheet, skipped)
     rows = _row_labels(labels, header)
     if header is None:
@@ -73,7 +75,8 @@ def _header(sheet: Sheet) -> tuple[Labels, int]:
 
 def _leading_words(cells: Sequence[str]) -> int:
     leading = cells[: min(_MOST_LABEL_COLUMNS, len(cells) - 1)]
-    return max((n + 1 for n, cell in enumerate(leading) if is_word(cell)), default=0)
+    labels = [is_word(cell) and not _MEASUREMENT.match(cell) for cell in leading]
+    return max((n + 1 for n, is_label in enumerate(labels) if is_label), default=0)
 
 
 def _names_labels(name: str) -> bool:
@@ -94,6 +97,21 @@ def _row_labels(labels: list[list[str]], header: Labels) -> Labels:
     return min(usable, key=lambda column: is_number(column[0]), default=None)
 
 
+def _refuse_thousands_points(sheet: Sheet, skipped: int) -> None:
+    """No program writes 5.412 beside 290 and never 5.41, unless its points group thousands."""
+    cells = []
+    for line in sheet.lines[:20]:
+        cells += (row := sheet.split(line)[max(skipped, 1) :][:200])
+        if any(map(decimal_mark, row)):
+            return
+    pointed = [cell for cell in cells if "." in cell and is_number(cell)]
+    # The first row may be one of label values, and 0 and 1 stand on diagonals.
+    whole = [cell for cell in cells[len(row) :] if cell.isdecimal() and cell not in ("0", "1")]
+    if len(pointed) > 5 and whole:
+        cause = f"the point in '{pointed[0]}' may be a decimal point or a thousands separator"
+        raise DataError(cause, "Save it without thousands separators.", path=sheet.path)
+
+
 def _parse_clean(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarray] | None:
     """Parse with a JSON decoder, else NumPy's; None if a cell needs a closer look."""
     separator = None if sheet.separator == SPACES else sheet.separator
@@ -102,7 +120,9 @@ def _parse_clean(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarra
     if any(len(cells) != skipped or '"' in "".join(cells) for cells in parts):
         return None
     labels = [[cell.strip() for cell in cells] for cells in parts]
-    if any('"' in line or "[" in line or (separator != "," and "," in line) for line in lines):
+    # Quotes, lists, true and false are JSON too, and a decimal comma would split a number.
+    foreign = '"[ts' + "," * (separator != ",")
+    if any(letter in line for line in lines for letter in foreign):
         return None
     lines = [line.replace("n/a", "nan") if "/" in line else line for line in lines]
     try:
@@ -162,9 +182,8 @@ def _named_columns(values: np.ndarray, names: list[str], path: Path) -> tuple[np
 
 def _without_margin(values: np.ndarray, sheet: Sheet) -> np.ndarray:
     """Drop the one blank column that a separator at the end of every line leaves."""
-    rows, columns = values.shape
     trailing = sheet.separator != SPACES and not sheet.split(sheet.lines[0])[-1]
-    blank = trailing and 1 < columns != rows and np.isnan(values[:, -1]).all()
+    blank = trailing and values.shape[1] > 1 and np.isnan(values[:, -1]).all()
     return values[:, :-1] if blank else values
 
 
@@ -188,14 +207,17 @@ def _numeric_labels(values: np.ndarray, rows: Labels) -> tuple[np.ndarray, Label
 
 
 def _labels(line: np.ndarray, rest: np.ndarray, leaves_square: bool) -> bool:
-    """Whether a line holds rising labels, which measured values would not be by chance."""
-    if not np.isfinite(line).all() or line[0] < 0 or not ((steps := np.diff(line)) > 0).all():
+    """Whether a line holds label values or times, as measured values would not by chance."""
+    if not np.isfinite(line).all() or line.min() < 0 or len(np.unique(line)) < len(line):
         return False
-    if len(line) > 5 and np.allclose(steps, steps[0], rtol=1e-6, atol=0):
+    rising = ((steps := np.diff(line)) > 0).all()
+    if rising and len(line) > 5 and np.allclose(steps, steps[0], rtol=1e-6, atol=0):
         return True
-    whole = (line == line.round()).all()
-    fractions = len(line) > 2 and (np.nan_to_num(rest) != np.nan_to_num(rest).round()).mean() > 0.5
-    return bool(whole and (leaves_square or fractions))
+    if (line != line.round()).any():
+        return False
+    known = rest[np.isfinite(rest) & (rest != 0)]
+    fractions = len(line) > 2 and 2 * (known != known.round()).sum() > len(known)
+    return bool(fractions or (rising and leaves_square))
 
 
 def _texts(line: np.ndarray) -> list[str]:

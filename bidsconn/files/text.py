@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 SPACES = " "
 UNNAMED = "Unnamed: "
 _BLANK = re.compile(r'[\s,;|"\x1a]*')
-_COMMENT = re.compile(r'\s*(?:#(?!N/A\b)|%\s|"?sep=.?"?\s*$)')
+# A spreadsheet's #N/A or #DIV/0! is a cell, and its "sep=;" is not.
+_COMMENT = re.compile(r'\s*(?:#(?!N/A\b|[A-Z/0]+[!?])|%\s|```|"?sep=.?"?\s*$)')
 _SAMPLED_LINES = 24
 
 

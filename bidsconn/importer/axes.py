@@ -28,7 +28,7 @@ def series_axes(
     array: LabelledArray, regions: Regions | None, layout: str | None
 ) -> tuple[np.ndarray, Labels]:
     """A series as (volumes, regions), and the labels of its regions."""
-    columns, rows = identifying(array.columns, regions), identifying(array.rows, regions)
+    columns, rows = _identifying(array.columns, regions), _identifying(array.rows, regions)
     layout = layout or _layout(array.values.shape, columns, rows, regions)
     if layout == REGION_BY_TIME:
         return np.ascontiguousarray(array.values.T), rows or _label_values(array.rows, regions)
@@ -37,12 +37,12 @@ def series_axes(
 
 def matrix_axes(array: LabelledArray, regions: Regions | None) -> tuple[np.ndarray, Labels]:
     """A square matrix with its rows in the order of its columns, and their labels."""
-    height, width = array.values.shape
+    values = _with_blank_rows(array)
+    height, width = values.shape
     if height != width:
         cause = f"it has {height} rows and {width} columns, and a matrix must be square"
         raise DataError(cause, "Check that it is complete, and that it is the right file.")
-    columns, rows = identifying(array.columns, regions), identifying(array.rows, regions)
-    values = array.values
+    columns, rows = _identifying(array.columns, regions), _identifying(array.rows, regions)
     if columns and rows and columns != rows:
         if sorted(rows) == sorted(columns):
             values = values[Regions(rows).locate(columns)]
@@ -54,10 +54,26 @@ def matrix_axes(array: LabelledArray, regions: Regions | None) -> tuple[np.ndarr
     return values, columns or rows or _label_values(array.columns or array.rows, regions)
 
 
-def identifying(labels: Labels, regions: Regions | None) -> Labels:
-    """Labels, unless they only count positions or tell the time."""
-    if not labels or (regions and not labels[0].isdecimal() and set(labels) <= set(regions)):
-        return labels
+def _with_blank_rows(array: LabelledArray) -> np.ndarray:
+    """Put back the rows of missing regions, which pandas writes as empty lines."""
+    present = ~np.isnan(array.values).all(axis=0)
+    if array.rows or present.sum() != len(array.values):
+        return array.values
+    values = np.full((len(present), len(present)), np.nan)
+    values[present] = array.values
+    return values
+
+
+def _identifying(labels: Labels, regions: Regions | None) -> Labels:
+    """Labels as the atlas spells them; None if they only count positions or tell the time."""
+    if not labels:
+        return None
+    if regions and not labels[0].isdecimal():
+        if set(labels) <= set(regions):
+            return labels
+        spellings = {_letters(name): name for name in regions}
+        if len(spellings) == len(regions) and all(_letters(x) in spellings for x in labels):
+            return [spellings[_letters(label)] for label in labels]
     counters = [_COUNTER.fullmatch(label) for label in labels]
     numbers = [int(match[1]) for match in counters if match]
     if numbers and numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(labels))):

@@ -52,7 +52,8 @@ class Job:
     def _import(
         self, subject: Subject, entries: list[Entry], ledger: Ledger, outcome: Outcome
     ) -> None:
-        entries = [(self.converter.regions and ledger.current(entry)) or entry for entry in entries]
+        if self.converter.regions:  # else the label images must be read to know them
+            entries = [ledger.current(entry) or entry for entry in entries]
         pending = [
             pair for pair in zip(subject.sources, entries, strict=True) if not pair[1].outputs
         ]

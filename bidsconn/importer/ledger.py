@@ -78,7 +78,9 @@ def _prune(folder: Path) -> None:
     """Remove the folders that hold no data any more."""
     inner = sorted((path for path in folder.rglob("*") if path.is_dir()), reverse=True)
     for path in [*inner, folder]:
-        if [file.name for file in path.iterdir()] == [f"{folder.name}_sessions.tsv"]:
-            next(path.iterdir()).unlink()
+        left = list(path.iterdir())
+        if all(file.stem == f"{folder.name}_sessions" for file in left):
+            for file in left:
+                file.unlink()
         with suppress(OSError):
             path.rmdir()

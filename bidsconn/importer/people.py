@@ -21,6 +21,8 @@ log = logging.getLogger("bidsconn")
 # No repetition time is this many seconds, and none is fewer milliseconds.
 _LONGEST_TR = 30
 
+Rows = Mapping[str, Mapping[str, Value]]
+
 
 @dataclass(frozen=True)
 class RepetitionTimes:
@@ -86,39 +88,35 @@ def gather_phenotypes(root: Path, tables: Sequence[Path], labels: Iterable[str])
 
 
 def write_phenotypes(root: Path, phenotypes: Phenotypes) -> None:
-    """Write ``participants.tsv``, its sidecar, and each participant's sessions file."""
-    people, described = {}, set()
+    """Write ``participants.tsv`` and each participant's sessions file, with their sidecars."""
+    people, by_session = {}, set()
     for id in sorted(f"sub-{label}" for label in participant_labels(root)):
         folders = sorted(path.name for path in (root / id).glob("ses-*"))
         own = phenotypes.people.get(id, {})
         people[id] = own.get("", {}) if folders else phenotypes.row(id, None)
         sessions = {name: own.get(session_key(name), {}) for name in folders}
-        path = root / id / f"{id}_sessions.tsv"
-        if any(sessions.values()):
-            described |= set(_write(path, "session_id", sessions, phenotypes.columns))
-        else:
-            path.unlink(missing_ok=True)
-    columns = _write(root / "participants.tsv", "participant_id", people, phenotypes.columns)
-    _describe(root / "participants.json", columns)
-    _describe(root / "sessions.json", sorted(described))
+        columns = [name for name in phenotypes.columns if _has(sessions, name)]
+        by_session |= set(columns)
+        _write(root / id / f"{id}_sessions.tsv", "session_id", sessions if columns else {}, columns)
+    columns = [name for name in phenotypes.columns if name not in by_session or _has(people, name)]
+    _write(root / "participants.tsv", "participant_id", people, columns)
 
 
-def _write(
-    path: Path, key: str, rows: Mapping[str, Mapping[str, Value]], order: list[str]
-) -> list[str]:
-    columns = [name for name in order if any(name in row for row in rows.values())]
+def _has(rows: Rows, column: str) -> bool:
+    return any(column in row for row in rows.values())
+
+
+def _write(path: Path, key: str, rows: Rows, columns: list[str]) -> None:
+    about = path.with_suffix(".json")
+    if not rows:
+        path.unlink(missing_ok=True)
+        about.unlink(missing_ok=True)
+        return
     cells = (
         [label, *(row[name].text if name in row else None for name in columns)]
         for label, row in rows.items()
     )
     write_rows(path, [key, *columns], cells)
-    return columns
-
-
-def _describe(path: Path, columns: list[str]) -> None:
-    """Undescribed, a column such as ``sex`` would have to hold the levels that BIDS names."""
-    known = read_json(path) if path.exists() else {}
-    if columns:
-        write_json(path, {name: known.get(name, {"Description": name}) for name in columns})
-    else:
-        path.unlink(missing_ok=True)
+    # Undescribed, a column such as `sex` would have to hold the levels that BIDS names.
+    known = read_json(about) if about.exists() else {}
+    write_json(about, {name: {"Description": name} for name in [key, *columns]} | known)

@@ -10,7 +10,7 @@ from pathlib import Path
 from bidsconn.derivatives.atlas_files import read_atlas, table_path, write_atlas
 from bidsconn.derivatives.dataset import prepare
 from bidsconn.derivatives.storage import locked
-from bidsconn.errors import DataError, UsageError, exit_code, some
+from bidsconn.errors import BidsconnError, DataError, UsageError, exit_code, some
 from bidsconn.files.region_table import read_region_table
 from bidsconn.importer.items import Converter
 from bidsconn.importer.job import Job, Outcome
@@ -112,7 +112,8 @@ def _report(
     outcomes: Sequence[Outcome],
     times: RepetitionTimes,
 ) -> None:
-    notes, failures = defaultdict(dict), defaultdict(list)  # type: ignore[var-annotated]
+    notes: dict[str, dict[str, None]] = defaultdict(dict)
+    failures: dict[str, list[tuple[str, BidsconnError]]] = defaultdict(list)
     counts: Counter[str] = Counter()
     for subject, outcome in zip(subjects, outcomes, strict=True):
         id = f"sub-{subject.label}"

@@ -21,7 +21,7 @@ def series_item(atlas: Atlas, run: Run) -> Series:
     if empty := len(run.values) - len(cleaned.values):
         notes.append(f"Volumes without values were censored: {empty}.")
     if not cleaned.present.all():
-        names = some(name for name, kept in zip(atlas.regions, cleaned.present) if not kept)  # noqa: B905
+        names = some(atlas.regions.names[row] for row in (~cleaned.present).nonzero()[0])
         notes.append(f"Regions that are absent, constant or have gaps count as missing: {names}.")
     return Series(atlas=atlas, run=cleaned, notes=tuple(notes))
 
