@@ -32,8 +32,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     within = measure_within(cohort, options, context)
     if all(test.p is None for test in within.tests.values()):
         raise Skip("nobody's SC and FC both vary over edges or regions", "Check the matrices.")
-    design = cohort.design
-    across = measure_across(cohort, design, options, context) if design.dof >= LEAST_DOF else None
+    across = measure_across(cohort, options, context) if cohort.design.dof >= LEAST_DOF else None
     tests = within.tests | {"across_roi_r": across.test if across else Test.of(np.full(2, np.nan))}
     spreads = {name: float(sd(values)) for name, values in within.people.items()}
     spreads["across_roi_r"] = float(sd(across.region_r)) if across else np.nan

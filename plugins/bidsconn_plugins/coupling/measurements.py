@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsconn import Cohort, Context, to_matrix
-from bidsconn.stats import Design, fdr, permutation_p, tail_p
+from bidsconn.stats import fdr, permutation_p, tail_p
+from bidsconn.stats.matching import matched
 from bidsconn.stats.spatial import relabellings
 from bidsconn.stats.surrogates import Surrogates
 from bidsconn_plugins.coupling import Options, across, within
@@ -110,10 +111,10 @@ def measure_within(cohort: Cohort, options: Options, context: Context) -> Within
     return Within(tests, people, regional[:, 0], mean(np.vstack(regional[:, 1:])), degree)
 
 
-def measure_across(cohort: Cohort, design: Design, options: Options, context: Context) -> Across:
+def measure_across(cohort: Cohort, options: Options, context: Context) -> Across:
     """Correlate across people, at each region and each edge."""
-    sc, fc = cohort.sc.edges, cohort.fc.edges
-    orders = design.permutations(options.permutations, context.rng("people"))
+    sc, fc, design = cohort.sc.edges, cohort.fc.edges, cohort.design
+    orders = matched(design, sc).permutations(options.permutations, context.rng("people"))
     numbers = to_matrix(np.arange(sc.shape[1]))
 
     def test_region(region: int) -> np.ndarray:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from bidsconn import Cohort
+from bidsconn.stats.matching import describe
+from bidsconn.stats.references import REDDI
 from bidsconn_plugins.coupling import Options
 from bidsconn_plugins.coupling.measurements import Across, Within
 
@@ -35,11 +37,7 @@ CAPTIONS = {
 }
 
 REFERENCES = [
-    """@techreport{reddi_connectivity,
-  author = {Reddi, Sashank J.},
-  title = {Understanding the relationship between functional and structural connectivity of brain networks},
-  institution = {Carnegie Mellon University}
-}""",  # noqa: E501
+    REDDI,
     """@article{baum2020,
   author = {Baum, Graham L. and others},
   title = {Development of structure-function coupling in human brain networks during youth},
@@ -113,7 +111,7 @@ def methods(cohort: Cohort, options: Options, has_across: bool) -> str:
             f"{options.edge_presence:.0%} of people had were tested by "
             f"{EDGE_TESTS[options.edge_test]}. Small p-values of edges and regions came from a "
             "Pearson type III fit to the permutations, and the false discovery rate was held at "
-            f"0.05 (Benjamini-Hochberg). {cohort.design.describe()}"
+            f"0.05 (Benjamini-Hochberg). {describe(cohort.design)}"
         )
     return text.strip()
 

@@ -1,0 +1,83 @@
+"""Strata of people with like covariates, for tests that a linear adjustment does not protect.
+
+A covariate that bends or widens both SC and FC leaves a trace in the residuals of both. Permuting
+only among people who are alike keeps that trace in the null.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from bidsconn.stats.design import Design
+
+LEAST_FAMILIES = 3
+GUIDE_FEATURES = 2000
+
+
+def matched(design: Design, guide: np.ndarray) -> Design:
+    """The design with each site cut into small strata, which stand as its sites.
+
+    People are matched most closely on the covariates that explain most of the (people, features)
+    `guide`, which must be the side of the test that is not permuted. Families stay whole, among
+    those of their size. Without covariates, nothing changes.
+    """
+    covariates = design.matrix[:, len(design.site_names) :]
+    if covariates.size == 0:
+        return design
+    covariates = covariates * _relevance(covariates, design.sites, guide)
+    sizes = np.bincount(design.families)
+    points = np.transpose([np.bincount(design.families, column) / sizes for column in covariates.T])
+    homes = np.empty(len(sizes), int)
+    homes[design.families] = design.sites
+    kinds = defaultdict(list)
+    for family, kind in enumerate(zip(homes, sizes, strict=True)):
+        kinds[kind].append(family)
+    strata, size = np.empty(len(sizes), int), max(4, 0.75 * np.sqrt(len(sizes)))
+    for families in kinds.values():
+        for cell in _cells(points, np.array(families), size):
+            strata[cell] = cell[0]
+    sites = strata[design.families] * len(design.site_names) + design.sites
+    return Design(design.n, design.covariates, sites=sites, families=design.families)
+
+
+def sampled(guide: np.ndarray) -> np.ndarray:
+    """As many of a guide's features as matching looks at, evenly spaced."""
+    return guide[:, :: -(-guide.shape[1] // GUIDE_FEATURES)]
+
+
+def describe(design: Design) -> str:
+    """`Design.describe`, for an analysis that permutes within `matched` strata."""
+    strata = " Only people with similar covariates traded places." * bool(design.covariates.size)
+    return design.describe() + strata
+
+
+def _relevance(covariates: np.ndarray, sites: np.ndarray, guide: np.ndarray) -> np.ndarray:
+    """How far a parabola in each covariate explains more of the guide than chance would."""
+    n = len(sites)
+    plain = Design(n, sites=sites)
+    centred = plain.residualize(sampled(guide))
+    noise = (centred**2).sum() / max(plain.dof, 1)
+    excess = []
+    for column in covariates.T:
+        curved = Design(n, np.c_[column, column**2], sites=sites)
+        explained = ((curved.basis.T @ centred) ** 2).sum()
+        excess.append(explained / (noise or 1) - (plain.dof - curved.dof))
+    return np.maximum(excess, 0.1)
+
+
+def _cells(points: np.ndarray, members: np.ndarray, size: float) -> Iterator[np.ndarray]:
+    """Halve the members by the covariate that varies most among them, never between equals."""
+    parts = round(len(members) / size)
+    for column in np.argsort(-points[members].var(axis=0), kind="stable") if parts > 1 else ():
+        ordered = members[np.argsort(points[members, column], kind="stable")]
+        cuts = 1 + np.flatnonzero(np.diff(points[ordered, column]))
+        cuts = cuts[np.minimum(cuts, len(members) - cuts) >= LEAST_FAMILIES]
+        if len(cuts):
+            cut = cuts[np.abs(cuts - len(members) * (parts // 2) / parts).argmin()]
+            yield from _cells(points, ordered[:cut], size)
+            yield from _cells(points, ordered[cut:], size)
+            return
+    yield members

@@ -1,0 +1,32 @@
+"""Whether people's FC and SC are independent, by kernel tests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bidsconn import Analysis, hookimpl, option
+
+
+@dataclass(frozen=True)
+class Options:
+    permutations: int = option(10_000, "permutations of people", ge=19, le=1_000_000)
+    walk_decay: float = option(
+        0.5, "decay of the random-walk kernel, as a share of that where it diverges", gt=0, le=0.99
+    )
+    exact_volumes: int = option(
+        15_000, "MMD is exact up to this many volumes in the cohort, and approximate beyond", ge=0
+    )
+    frequencies: int = option(
+        2048, "random Fourier frequencies of the approximate MMD", ge=16, le=100_000
+    )
+
+
+@hookimpl
+def bidsconn_analyses() -> Iterator[Analysis]:
+    yield Analysis(
+        "independence",
+        f"{__name__}.analysis:run",
+        Options,
+        needs={"fc", "sc"},
+        min_participants=6,
+        description="Kernel tests of whether people who are alike in SC are alike in FC",
+    )
