@@ -45,13 +45,13 @@ class Cifti:
         return float(self.maps.step) if self.maps.unit == "SECOND" and self.maps.step > 0 else None
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """Yield (places, volumes) blocks, as the file stores them. The next overwrites the last."""
+        """Yield (places, volumes) blocks, as the file stores them."""
         size = max(1, _BLOCK_VALUES // self.n_volumes) * self.n_volumes
         return (block.reshape(-1, self.n_volumes) for block in stream(self.path, self.proxy, size))
 
     def values(self) -> np.ndarray:
         """Everything, as (volumes, places)."""
-        return np.vstack([block.astype(float) for block in self.blocks()]).T
+        return np.vstack(list(self.blocks()), dtype=float).T
 
 
 def open_cifti(path: Path, kind: str) -> Cifti:

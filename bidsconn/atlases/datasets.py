@@ -55,7 +55,8 @@ def _atlas_files(folder: Path, depth: int) -> Iterator[Path]:
             if entry.name.startswith(("sub-", ".")):
                 continue
             if entry.is_dir():
-                if depth and _FOLDERS.fullmatch(entry.name):
+                # A study's sourcedata is often closed to those who analyse it.
+                if depth and _FOLDERS.fullmatch(entry.name) and os.access(entry, os.R_OK | os.X_OK):
                     yield from _atlas_files(Path(entry), depth - 1)
             elif parse_name(entry.name)[0].keys() & {"atlas", "seg"}:
                 yield Path(entry)

@@ -33,7 +33,7 @@ class Image:
     proxy: Any
 
     def volumes(self) -> Iterator[np.ndarray]:
-        """Yield each volume, flat and in Fortran order. The next one may overwrite it."""
+        """Yield each volume, flat and in Fortran order."""
         return stream(self.path, self.proxy, prod(self.shape))
 
 
@@ -71,7 +71,7 @@ def load_image(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if image.n_volumes > 1:
         raise DataError(f"it has {image.n_volumes} volumes", "Give a 3-D image.", path=path)
     (values,) = image.volumes()
-    return values.reshape(image.shape, order="F"), image.affine
+    return values.copy().reshape(image.shape, order="F"), image.affine
 
 
 def is_cifti(path: Path) -> bool:
@@ -96,17 +96,17 @@ def reading_header(path: Path) -> Iterator[None]:
 
 
 def stream(path: Path, proxy: Any, size: int) -> Iterator[np.ndarray]:
-    """Yield the values behind a nibabel proxy in stored order, `size` at a time, in one buffer."""
-    total, buffer = prod(map(int, proxy.shape)), np.empty(size, proxy.dtype)
+    """Yield the values behind a nibabel proxy in stored order, `size` at a time, read-only."""
+    total, dtype = prod(map(int, proxy.shape)), np.dtype(proxy.dtype)
     opener: Any = igzip.open if path.suffix.lower() in (".gz", ".mgz") else open
     try:
         with opener(proxy.file_like, "rb") as file:
             file.seek(proxy.offset)
             for start in range(0, total, size):
-                block = buffer[: total - start]
-                if file.readinto(block.view(np.uint8)) < block.nbytes:
+                length = min(size, total - start) * dtype.itemsize
+                if len(content := file.read(length)) < length:
                     raise EOFError
-                values = block.astype(block.dtype.newbyteorder("="), copy=False)
+                values = np.frombuffer(content, dtype).astype(dtype.newbyteorder("="), copy=False)
                 scaled = (proxy.slope, proxy.inter) != (1, 0)
                 yield values * np.float64(proxy.slope) + proxy.inter if scaled else values
             file.read(2**16)  # gzip compares its checksum only on reaching the end

@@ -114,7 +114,7 @@ def _placement(bold: Bold, copy: Copy, weights: Weights) -> dict[str, Any]:
 
 def _space_notes(bold: Bold, atlas: Atlas, copy: Copy) -> list[str]:
     if copy.cifti or copy.space == bold.space:
-        return [f"The image and the atlas {atlas.name} are in {bold.space}."]
+        return []
     if copy.space is None:
         return [
             f"The atlas {atlas.name} names no space, and is taken to fit the image's, {bold.space}."

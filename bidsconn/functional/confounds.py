@@ -11,7 +11,8 @@ import numpy as np
 from bidsconn.derivatives.storage import read_json
 from bidsconn.errors import DataError, some
 from bidsconn.files.access import check_readable
-from bidsconn.files.text import read_columns
+from bidsconn.files.cells import with_decimal_points
+from bidsconn.files.text import read_sheet
 from bidsconn.functional.strategies import Strategy
 
 FD, DVARS = "framewise_displacement", "std_dvars"
@@ -31,20 +32,27 @@ class Confounds:
     """A table with a row per volume. Its columns are known by today's names, in any spelling."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        columns = read_columns(path)
-        self._cells = {_key(name): cells for name, cells in columns.items()}
-        self._names = sorted(columns, key=_natural)
-        self.n_volumes = len(next(iter(columns.values()), ()))
+        # Numbers are parsed column by column, as a strategy uses few of the hundreds there are.
+        sheet = read_sheet(path)
+        (_, header), *body = sheet.rows()
+        for number, row in body:
+            if any(row[len(header) :]) or (len(row) < len(header) and any(header[len(row) :])):
+                raise sheet.ragged(number, len(row), len(header))
+        self.path, self.n_volumes = path, len(body)
+        self._rows, self._separator = [row for _, row in body], sheet.separator
+        self._positions = {_key(name): position for position, name in enumerate(header) if name}
+        self._names = sorted(filter(None, header), key=_natural)
 
     def __contains__(self, name: str) -> bool:
-        return _key(name) in self._cells
+        return _key(name) in self._positions
 
     def column(self, name: str) -> np.ndarray:
         """A column, with NaN for ``n/a``. Derivatives and squares that it lacks are computed."""
         if name in self:
+            position = self._positions[_key(name)]
+            (cells,) = with_decimal_points([[row[position] for row in self._rows]], self._separator)
             try:
-                return np.array([float(cell or "nan") for cell in self._cells[_key(name)]])
+                return np.array([float(cell or "nan") for cell in cells])
             except ValueError as error:
                 cause = f"its column '{name}' holds text ({error})"
                 raise DataError(cause, "Mend or replace it.", path=self.path) from None

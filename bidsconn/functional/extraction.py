@@ -54,8 +54,7 @@ def extract_grayordinates(file: Cifti, atlases: Sequence[Weights]) -> list[Extra
     for block in file.blocks():
         part = slice(start, start := start + len(block))
         live[part] = np.isfinite(block).all(axis=1) & block.any(axis=1)
-        block[~live[part]] = 0
-        sums += matrix[:, part] @ block
+        sums += matrix[:, part] @ np.where(live[part, None], block, 0)
     return _finish(atlases, sums.T, live)
 
 
