@@ -1,7 +1,7 @@
 """Controls and combined-type patients of ADHD-200 (Athena pipeline; Bellec et al. 2017), on AAL.
 
 Within each site's folder, sorted by id, every third person is held out: methods were developed on
-the others alone.
+the others alone. Run this module to time the study from the released files to the report.
 """
 
 import os
@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.cohorts import data_folder
-from bidsconn import Cohort, Regions, Run
+from benchmarks.timing import Row, show, timed_bidsconn
+from bidsconn import open_cohort
 
 SITES = {1: "Peking", 3: "KKI", 4: "NeuroIMAGE", 5: "NYU", 6: "OHSU"}
 TR = {"Peking": 2.0, "KKI": 2.5, "NeuroIMAGE": 1.96, "NYU": 2.0, "OHSU": 2.5}
@@ -27,7 +28,7 @@ ROLES = {
 
 
 def work_folder():
-    """Where the unpacked data are kept between runs."""
+    """Where the unpacked data and the outputs are kept between runs."""
     default = Path(tempfile.gettempdir()) / "bidsconn-benchmarks"
     return Path(os.environ.get("BIDSCONN_BENCHMARK_WORK", default)) / "adhd200"
 
@@ -44,7 +45,6 @@ def released():
     return folder
 
 
-@cache
 def phenotypes():
     """Group, site, age, sex, TR and part of everyone who has series."""
     tables = []
@@ -64,24 +64,54 @@ def phenotypes():
     return pd.concat(tables).set_index("participant_id")
 
 
-def _runs(name, tr):
-    files = sorted(released().glob(f"*/{name.removeprefix('sub-')}/*.1D"))
-    return [Run(np.loadtxt(file, skiprows=1, usecols=range(2, 118)), tr) for file in files]
+def participant_commands(root):
+    """The commands that import the study into `root` and run its participant level."""
+    series = released() / "*" / "{subject}" / "*_rest_{run}_aal_TCs.1D"
+    phenotypes().to_csv(root / "phenotypes.tsv", sep="\t", na_rep="n/a")
+    return {
+        "import": [
+            *("import", root / "bids", "--atlas", "AAL116", "--timeseries", series, "--tr", "tr"),
+            *("--regions", data_folder() / "atlases" / "AAL_regions.tsv"),
+            *("--participants", root / "phenotypes.tsv"),
+        ],
+        "participant level": [
+            *(root / "bids", root / "out", "participant", "--no-reports"),
+            *("--measures", "deconvolved", "feizi"),
+        ],
+    }
+
+
+@cache
+def output_folder():
+    """The participant level's output. Delete the work folder to have it made again."""
+    root, done = work_folder(), work_folder() / "done"
+    if not done.exists():
+        for command in participant_commands(root).values():
+            timed_bidsconn(*command)
+        done.touch()
+    return root / "out"
 
 
 def adhd200_cohort(part="development", **settings):
     """The ``development`` or ``held_out`` people, or ``all``. `settings` override `ROLES`."""
-    table = phenotypes()
-    table = table if part == "all" else table[table["part"] == part]
-    aal = pd.read_csv(data_folder() / "atlases" / "AAL_regions.tsv", sep="\t", na_filter=False)
-    regions = Regions(
-        aal["name"],
-        aal["index"],
-        hemispheres=list(aal["hemisphere"]),
-        lobes=list(aal["lobe"]),
-        coordinates=aal[["x", "y", "z"]],
-    )
-    series = [_runs(name, tr) for name, tr in table["tr"].items()]
-    return Cohort.from_arrays(
-        series, regions=regions, ids=list(table.index), phenotypes=table, **(ROLES | settings)
-    )
+    chosen = {} if part == "all" else {"where": f"part == '{part}'"}
+    return open_cohort(output_folder(), **(ROLES | chosen | settings))
+
+
+def rows():
+    flags = [
+        word
+        for name, value in ROLES.items()
+        for word in (f"--{name}", *([value] if isinstance(value, str) else value))
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        commands = participant_commands(root)
+        commands["group level"] = [root / "bids", root / "out", "group", *flags]
+        for step, command in commands.items():
+            seconds, megabytes = timed_bidsconn(*command, "--nprocs", 1)
+            yield Row(f"ADHD-200, 499 people: {step}", seconds, megabytes=megabytes)
+
+
+if __name__ == "__main__":
+    show(rows())

@@ -32,10 +32,7 @@ LEAST_AMPLITUDE_SPREAD = 1e-2
 
 def eligible(cohort: Cohort, options: Options) -> Cohort:
     """The people who have the measures asked for. Raises `Skip` if groups cannot be told apart."""
-    if not options.model or any(name.startswith("classifier.") for name in options.model):
-        raise UsageError("classifier.model needs feature sets, and not its own", "Try tangent.")
-    measures = [name for name in options.model if name not in OWN_FEATURES and "." not in name]
-    if "diffusion" in {cohort.modality(name) for name in (options.measure, *measures)}:
+    if "diffusion" in _modalities(cohort, options):
         cohort = cohort.having("sc")
     groups, design = cohort.groups, cohort.design
     shares = np.bincount(design.sites, groups.labels) / np.bincount(design.sites)
@@ -56,6 +53,20 @@ def eligible(cohort: Cohort, options: Options) -> Cohort:
         cause = f"site and covariates leave {design.dof} degrees of freedom of {design.n} people"
         raise Skip(cause, "Adjust for fewer columns.")
     return cohort
+
+
+def _modalities(cohort: Cohort, options: Options) -> set[str]:
+    if not options.model or any(name.startswith("classifier.") for name in options.model):
+        raise UsageError("classifier.model needs feature sets, and not its own", "Try tangent.")
+    found = {cohort.modality(options.measure)}
+    for name in options.model:
+        if name not in OWN_FEATURES and "." not in name:
+            try:
+                found.add(cohort.modality(name))
+            except UsageError as error:
+                remedy = f"{error.remedy} Besides measures, there are {', '.join(OWN_FEATURES)}."
+                raise UsageError(f"classifier.model: {error.cause}", remedy) from None
+    return found
 
 
 def build_task(cohort: Cohort, options: Options, context: Context, notes: list[str]) -> Task:

@@ -1,0 +1,152 @@
+"""The classifier's speed; with the argument ``accuracy``, its figures on ADHD-200."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.adhd200 import adhd200_cohort
+from benchmarks.timing import Row, show, timed
+from bidsconn import Context
+from bidsconn_plugins.classifier import Options
+from bidsconn_plugins.classifier.evaluation import evaluate
+from bidsconn_plugins.classifier.features import standardized
+from bidsconn_plugins.classifier.fitting import fit_split
+from bidsconn_plugins.classifier.inputs import build_task
+from bidsconn_plugins.classifier.nulls import covariate_scores
+from bidsconn_plugins.classifier.scoring import auc, auc_estimate
+from bidsconn_plugins.classifier.stepwise import forward_selection, significant
+from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED
+
+POSTER_SIZES = (30, 29)
+DRAWS = 10
+
+
+def everyone(**settings):
+    return adhd200_cohort("all", nprocs=1, **settings).having("fc", "groups")
+
+
+def held_out_third(cohort):
+    """Train on the development people, and score the rest."""
+    task = build_task(cohort, Options(), Context(), [])
+    held = (cohort.phenotypes["part"] == "held_out").to_numpy()
+    split = np.flatnonzero(~held), np.flatnonzero(held)
+    scores = fit_split(task, split).scores
+    scores["covariates"] = covariate_scores(task.design, task.labels[:, 0], [split])[held, None]
+    scores["combined"] = scores["covariates"] + scores[MODEL][:, :1]
+    table, design = {}, task.design.take(held)
+    for name in (MODEL, UNADJUSTED, "covariates", "combined"):
+        labels = task.labels[held, : scores[name].shape[1]]
+        for key, within in (("auc", False), ("auc_within_site", True)):
+            found = auc_estimate(scores[name], labels, design, within_sites=within)
+            table[name, key] = [found.value, *found.interval, found.null, found.p]
+    return pd.DataFrame(table, ["value", "low", "high", "null", "p"], float).T
+
+
+def selected_on_everyone(task):
+    """Accuracy and AUC when the metrics are chosen before the cross-validation: a leak."""
+    model, design = task.stepwise["combos"], task.design
+    values = standardized(model.values, np.arange(design.n))
+    residuals = design.residualize(task.labels.astype(float))
+    allowed = significant(values, residuals, design.dof)
+    chosen = forward_selection(values, values, residuals, model.count, allowed)[1]
+    kept = np.zeros_like(allowed)
+    kept[np.nonzero(chosen >= 0)[1], chosen[chosen >= 0]] = True
+    scores = np.empty(task.labels.shape)
+    for train, test in design.folds(10, np.random.default_rng(0)):
+        x, y = design.adjust(values, train), design.adjust(residuals, train)
+        scores[test] = forward_selection(x[train], x[test], y[train], model.count, kept)[0]
+    accuracy, area = ((scores > 0) == task.labels).mean(axis=0), auc(scores, task.labels)
+    return {
+        "accuracy": accuracy[0],
+        "accuracy_null": accuracy[1:].mean(),
+        "auc": area[0],
+        "auc_null": area[1:].mean(),
+    }
+
+
+def poster_size(cohort, measure):
+    """Means over random draws of 30 controls and 29 patients, with nothing adjusted for."""
+    options, found = Options(measure=measure, permutations=99), []
+    for seed in range(DRAWS):
+        rng, labels = np.random.default_rng(seed), cohort.groups.labels
+        drawn = [
+            rng.choice(np.flatnonzero(labels == group), size, replace=False)
+            for group, size in enumerate(POSTER_SIZES)
+        ]
+        task = build_task(cohort.take(np.sort(np.concatenate(drawn))), options, Context(seed), [])
+        for name, figures in evaluate(task, 10, 1, Context(seed)).figures.items():
+            nulls = {f"{key}_null": figures[key].null for key in ("accuracy", "auc")}
+            found.append({"model": name} | {k: f.value for k, f in figures.items()} | nulls)
+        found.append({"model": "combos, leaky"} | selected_on_everyone(task))
+    models = pd.DataFrame(found).drop(columns="auc_within_site").groupby("model", sort=False)
+    return models.mean().assign(auc_sd=models["auc"].std())
+
+
+def accuracy():
+    cohort = everyone()
+    yield "Held-out third", held_out_third(cohort)
+    result = cohort.run("classifier")
+    yield "Everyone, cross-validated", result.tables["models"].frame.drop(columns="description")
+    yield "By site", result.tables["sites"].frame
+    unadjusted = everyone(site_column=None, covariates=[])
+    yield "The poster's size, templates", poster_size(unadjusted, "templates")
+
+
+def tangent_row():
+    """One fold of the tangent model under 999 permutations, against nilearn and scikit-learn."""
+    from nilearn.connectome import ConnectivityMeasure
+    from sklearn.covariance import ShrunkCovariance
+    from sklearn.linear_model import RidgeCV
+
+    cohort = adhd200_cohort(nprocs=1, site_column=None, covariates=[]).having("fc", "groups")
+    task = build_task(cohort, Options(model=("tangent",), comparisons=False), Context(), [])
+    train, test = split = task.design.folds(5, np.random.default_rng(0))[0]
+    fit, seconds = timed(lambda: fit_split(task, split))
+    series = [person.series for person in cohort]
+
+    def peer():
+        embed = ConnectivityMeasure(
+            ShrunkCovariance(shrinkage=0.5), kind="tangent", vectorize=True, discard_diagonal=True
+        )
+        known = embed.fit_transform([series[row] for row in train])
+        penalties = known.var(axis=0).sum() * np.logspace(-1.5, 2, 12)
+        ridge = RidgeCV(penalties, alpha_per_target=True).fit(known, task.labels[train])
+        return ridge.predict(embed.transform([series[row] for row in test]))
+
+    theirs, peer_seconds = timed(peer)
+    agreement = np.corrcoef(fit.scores[MODEL][:, 0], theirs[:, 0])[0, 1]
+    note = f"the peer has a geometric mean and tunes by leave-one-out; scores correlate {agreement:.2f}"
+    work = f"Tangent classifier, {len(cohort)} people, one fold, 999 permutations"
+    return Row(work, seconds, "nilearn and scikit-learn", peer_seconds, 2, note=note)
+
+
+def stepwise_row():
+    """Forward selection of 6 of 464 under 999 permutations, against scikit-learn's for one."""
+    from sklearn.feature_selection import SequentialFeatureSelector
+    from sklearn.linear_model import LinearRegression
+
+    rng, rows = np.random.default_rng(0), np.arange(59)
+    values, labels = (standardized(rng.normal(size=(59, size)), rows) for size in (464, 1000))
+    ours, seconds = timed(lambda: forward_selection(values, values, labels, 6, np.array(True)), 3)
+    selector = SequentialFeatureSelector(
+        LinearRegression(), n_features_to_select=6, cv=[(rows, rows)]
+    )
+    theirs, peer_seconds = timed(lambda: selector.fit(values, labels[:, 0]).get_support(True))
+    assert sorted(ours[1][:, 0]) == list(theirs)
+    work = "Forward selection of 6 of 464, one fold, 999 permutations"
+    note = "the same features; the peer's time for one set of labels, times 1,000"
+    return Row(work, seconds, "scikit-learn", 1000 * peer_seconds, 2, note=note)
+
+
+def rows():
+    yield tangent_row()
+    yield stepwise_row()
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["accuracy"]:
+        for title, table in accuracy():
+            print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
+    else:
+        show(rows())
