@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIN := --quiet --no-header --no-annotate --generate-hashes --python-version 3.12 --python-platform linux
 
 .PHONY: demo test lint docs pins test-containers
 
@@ -31,3 +32,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/uv
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@
+
+pins: | $(BIN)/uv
+	$(BIN)/uv pip compile $(PIN) --extra dask pyproject.toml -o containers/requirements.txt
+	echo hatchling | $(BIN)/uv pip compile $(PIN) - -o containers/build-requirements.txt
+
+test-containers: $(VENV)/.installed-dev
+	tests/containers/run

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bidsconn.errors import DataError as DataError
     from bidsconn.errors import Skip as Skip
     from bidsconn.errors import UsageError as UsageError
+    from bidsconn.files.arrays import read_array as read_array
     from bidsconn.model.cohort import Cohort as Cohort
     from bidsconn.model.cohort import Groups as Groups
     from bidsconn.model.edges import edge_indices as edge_indices
@@ -51,6 +52,7 @@ _EXPORTS = {
     "compiled": ["jit"],
     "context": ["Context"],
     "errors": ["BidsconnError", "DataError", "Skip", "UsageError"],
+    "files.arrays": ["read_array"],
     "model.cohort": ["Cohort", "Groups"],
     "model.edges": ["edge_indices", "to_edges", "to_matrix"],
     "model.inputs": ["Dataset", "Input", "Matrix", "Request", "Series"],

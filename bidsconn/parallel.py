@@ -11,7 +11,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -71,15 +71,19 @@ class Workers:
             results = remote_map(self.scheduler, partial(_alone, function), tasks)
         elif size <= 1:
             results = map(function, tasks)
-        elif threads or sys.platform != "linux":
-            pool = ThreadPoolExecutor(size, initializer=_enter, initargs=(function, tasks))
-            results = _drain(pool, len(tasks), size)
         else:
-            # Forked workers inherit the function and its arrays, so that neither is copied.
-            fork = multiprocessing.get_context("fork")
-            processes = ProcessPoolExecutor(size, fork, _enter_process, (function, tasks))
-            results = _drain(processes, len(tasks), size)
+            results = _drain(_pool(function, tasks, size, threads), len(tasks), size)
         return track(results, len(tasks), description)
+
+
+def _pool(function: Callable[[Any], Any], tasks: list[Any], size: int, threads: bool) -> Executor:
+    if sys.platform == "linux" and not threads:
+        # Forked workers inherit the function and its arrays, so that neither is copied. They need
+        # semaphores, which a container with no writable /dev/shm cannot make.
+        with suppress(OSError):
+            fork = multiprocessing.get_context("fork")
+            return ProcessPoolExecutor(size, fork, _enter_process, (function, tasks))
+    return ThreadPoolExecutor(size, initializer=_enter, initargs=(function, tasks))
 
 
 def _enter(function: Callable[[Any], Any], tasks: list[Any]) -> None:

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from bidsconn.cli.parser import COMMANDS, Parser, hyphenated
+from bidsconn.cli.parser import COMMANDS, Parser, hyphenated, joined
 from bidsconn.errors import BidsconnError, ExitCode, explain
 
 log = logging.getLogger("bidsconn")
@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
             os.environ[name] = "1"
     _log_to_console()
+    words = joined(words, "--sbatch")
     name = words.pop(0) if words and words[0] in COMMANDS else ""
     try:
         command = import_module(f"bidsconn.cli.{name or 'levels'}_command")

@@ -43,3 +43,9 @@ def hyphenated(word: str) -> str:
     flag, equals, value = word.partition("=")
     is_flag = flag.startswith("--") and " " not in flag
     return flag.replace("_", "-") + equals + value if is_flag else word
+
+
+def joined(words: list[str], flag: str) -> list[str]:
+    """Attach a flag's value with ``=``, so that one such as ``--mem=4G`` is not read as a flag."""
+    remaining = iter(words)
+    return [f"{flag}={next(remaining, '')}" if word == flag else word for word in remaining]

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from bidsconn.derivatives.dataset import write_if_changed
-from bidsconn.derivatives.storage import locked, read_json, to_json
+from bidsconn.derivatives.storage import locked, read_json, to_json, write_json
 from bidsconn.derivatives.tsv import read_rows, write_rows
 from bidsconn.entities import compose_name
 from bidsconn.model.regions import Atlas, Regions
 
 _IMAGES = (".dlabel.nii", ".nii.gz", ".nii")
+_COLUMNS = {"hemisphere": "L or R", "lobe": "Lobe"} | {a: f"Centre on {a}, in mm" for a in "xyz"}
 
 
 def table_path(root: Path, name: str) -> Path:
@@ -39,6 +40,10 @@ def write_atlas(root: Path, atlas: Atlas) -> None:
             write_if_changed(path.with_name(path.stem + extension), atlas.image.read_bytes())
         if merged != stored:
             header = list(dict.fromkeys(key for row in merged.values() for key in row))
+            columns = {key: {"Description": _COLUMNS[key]} for key in header if key in _COLUMNS}
+            write_json(
+                path.with_suffix(".json"), {"Description": "The atlas's regions.", **columns}
+            )
             write_rows(path, header, ([row.get(key) for key in header] for row in merged.values()))
 
 

@@ -17,7 +17,7 @@ from bidsconn.version import __version__
 FORMAT_VERSION = 1
 BIDS_VERSION = "1.11.0"
 # What BIDS does not specify yet. The validator wants folders without a trailing slash.
-IGNORED = ("*.html", "*.bib", "figures", "group", "log", "/atlas-*_dseg.*", "*_stat-*", "*_desc-*")
+IGNORED = ("*.html", "*.bib", "figures", "group", "log", "/atlas-*.nii*", "*_stat-*", "*_desc-*")
 
 
 def prepare(root: Path, inputs: Iterable[Dataset], name: str = "bidsconn") -> None:
@@ -27,6 +27,7 @@ def prepare(root: Path, inputs: Iterable[Dataset], name: str = "bidsconn") -> No
         if root.resolve() == dataset.root.resolve():
             remedy = "Inputs are never changed: give another, such as derivatives/bidsconn."
             raise UsageError("the output folder is an input dataset", remedy, path=root)
+    _lend_cache(root)
     path = root / "dataset_description.json"
     try:
         if path.exists() and (owner := Dataset("", root, read_json(path)).pipeline) != name:
@@ -45,6 +46,12 @@ def prepare(root: Path, inputs: Iterable[Dataset], name: str = "bidsconn") -> No
             path=root,
             code=ExitCode.CANNOT_CREATE,
         ) from None
+
+
+def _lend_cache(root: Path) -> None:
+    """Without a writable home, matplotlib lists fonts in every job, or fails for want of /tmp."""
+    if not os.access(os.environ.get("HOME", "/"), os.W_OK):
+        os.environ.setdefault("MPLCONFIGDIR", str(root.absolute() / "logs" / ".matplotlib"))
 
 
 def check_format(root: Path) -> dict[str, Any]:

@@ -201,10 +201,6 @@ class Cohort:
             self._study.cache[key] = Matrices.collect(rows(), *shape, self._study.scratch)
         return self._study.cache[key]
 
-    def apply(self, measure: str, arrays: Mapping[str, Any], **options: Any) -> np.ndarray:
-        """Compute a measure from plain arrays, such as a pooled ``covariance`` and its ``dof``."""
-        return self.solver(measure, **options)(arrays)
-
     def solver(self, measure: str, **options: Any) -> Callable[[Mapping[str, Any]], np.ndarray]:
         """A measure as a function of plain arrays, such as a pooled ``covariance`` and its ``dof``.
 

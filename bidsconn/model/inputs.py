@@ -14,6 +14,8 @@ from bidsconn.model.result import Figure, Table
 from bidsconn.model.runs import Run
 from bidsconn.selection import Selection
 
+WARNING = "Warning: "
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -75,8 +77,9 @@ class Request:
 class Item:
     """Something read, in the region order of its atlas.
 
-    `metadata` joins the sidecar; `notes` are sentences for the log and the reports; `figures` go
-    to the participant's report; `tables` are written beside the item as ``stat-<key>``.
+    `metadata` joins the sidecar. `notes` are sentences for the log and the reports; one that starts
+    with ``Warning: `` reaches the console too. `figures` go to the participant's report, and
+    `tables` are written beside the item as ``stat-<key>``.
     """
 
     atlas: Atlas

@@ -95,9 +95,13 @@ def degrees_of_freedom(runs: Sequence[Run]) -> float:
     """
     total = 0.0
     for run in runs:
-        volumes, regions = run.values.shape
-        power = np.abs(np.fft.fft(standardized([run]), axis=0)[1:]) ** 2
-        # Each region is paired with its far counterpart: squaring one noisy spectrum is biased.
-        products = power * np.roll(power, regions // 2, axis=1)
-        total += min(volumes - 1, power.mean(axis=1).sum() ** 2 / max(products.mean(1).sum(), 1))
+        series = standardized([run])
+        volumes, size = series.shape
+        power = np.abs(np.fft.fft(series, axis=0)[1:]) ** 2
+        # Squaring a noisy spectrum is biased, so take products over pairs of distinct regions. A
+        # pair's product is still too large by 1 + r², as their noise is shared that far.
+        products = (power.sum(axis=1) ** 2).sum() - (power**2).sum()
+        gram = series @ series.T if volumes < size else series.T @ series
+        pairs = size * (size - 1) + (gram**2).sum() / volumes**2 - size
+        total += min(volumes - 1, (power.sum() / size) ** 2 / max(products / pairs, 1))
     return float(total)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bidsconn.context import Context
 from bidsconn.derivatives.figures import to_svg
-from bidsconn.model.edges import edge_indices, to_edges
+from bidsconn.model.edges import to_edges
 from bidsconn.model.participant import Participant
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.result import Figure, Finding
+from bidsconn.stats.pvalues import permutation_p
+from bidsconn.stats.surrogates import edge_coupling
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -46,45 +47,20 @@ def overview(
     sc = participant.sc if "sc" in needs else None
     names = {"fc": participant.fc_measure, "sc": participant.sc_measure}
     caption = " and ".join(f"{key.upper()} ({names[key]})" for key in sorted(needs)) + "."
-    both = fc is not None and sc is not None
-    finding = _relate(fc, sc, participant.regions, context.seed) if both else None  # type: ignore[arg-type]
+    finding = None if fc is None or sc is None else _relate(fc, sc, participant.regions, context)
     missing = sorted(set(atlas.regions) - set(participant.regions))
     svg = to_svg(Figure("connectivity", caption, lambda: _draw(fc, sc)))
     return Overview(entities, len(atlas.regions), missing, finding, caption, svg)
 
 
-def _relate(fc: np.ndarray, sc: np.ndarray, regions: Regions, seed: int) -> Finding | None:
-    from bidsconn.stats.pvalues import permutation_p
-
-    linked = to_edges(sc) != 0
-    first, second = (ends[linked] for ends in edge_indices(len(sc)))
-    weights = sc[first, second]
-    if len(weights) < 3 or np.ptp(weights) == 0:
+def _relate(fc: np.ndarray, sc: np.ndarray, regions: Regions, context: Context) -> Finding | None:
+    r, null = edge_coupling(sc, fc, regions, DRAWS, context.rng("report"))
+    if np.isnan(r):
         return None
-    weights = (weights - weights.mean()) / weights.std()
-
-    def r(order: np.ndarray) -> float:
-        values = fc[order[first], order[second]]
-        return float(weights @ values / (len(values) * values.std() or np.nan))
-
-    centres = None if regions.coordinates is None else regions.coordinates.tobytes()
-    observed, null = r(np.arange(len(sc))), [*map(r, _orders(regions.names, centres, seed))]
-    return Finding(
-        "Correlation of SC with FC, over structural edges",
-        observed,
-        float(np.mean(null)),
-        float(permutation_p(observed, null)),
-        detail=f"Chance is {DRAWS} relabellings of the regions of FC.",
-    )
-
-
-@lru_cache(maxsize=16)
-def _orders(names: tuple[str, ...], centres: bytes | None, seed: int) -> np.ndarray:
-    """The relabellings, which everyone with the same regions shares."""
-    from bidsconn.stats.spatial import relabellings
-
-    regions = Regions(names, coordinates=None if centres is None else np.frombuffer(centres))
-    return relabellings(regions, DRAWS, Context(seed).rng("report"))
+    label = "Correlation of SC with FC, over structural edges"
+    beyond = ", with its trend over distance kept" * (regions.distances is not None)
+    detail = f"Chance is {DRAWS} relabellings of the regions of FC{beyond}."
+    return Finding(label, r, float(null.mean()), float(permutation_p(r, null)), detail=detail)
 
 
 def _draw(fc: np.ndarray | None, sc: np.ndarray | None) -> matplotlib.figure.Figure:

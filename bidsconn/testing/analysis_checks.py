@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,8 @@ def checks(
     }
 
     def run(people: int = size, **changes: Any) -> Result:
-        cohort = Cohort.from_arrays(**(everything | changes)).take(range(people))
+        cohort = Cohort.from_arrays(**(everything | changes))
+        cohort = cohort if people == size else cohort.take(range(people))
         return cohort.run(analysis, **quick(analysis, options))
 
     def outputs() -> None:
@@ -88,9 +89,12 @@ def checks(
 
     def awkward_data() -> None:
         gappy, cut = [values.copy() for values in series], [matrix.copy() for matrix in sc]
-        gappy[0][:, 1] = np.nan
+        for values in gappy[:4]:
+            values[:, 1] = np.nan
+        gappy[4][:, 3:8] = np.nan
         cut[1][2] = cut[1][:, 2] = 0
-        run(series=gappy, sc=cut)
+        with suppress(Skip) if analysis.min_participants == size else nullcontext():
+            run(series=gappy, sc=cut)
         with suppress(Skip):
             run(people=analysis.min_participants)
 

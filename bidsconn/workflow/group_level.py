@@ -75,7 +75,7 @@ def _analyse(root: Path, stored: StoredStudy, settings: Settings) -> list[Sectio
     registry, study = installed(), stored.study
     entities = {**study.entities, "desc": settings.label or ""}
     title = compose_name(study.entities, "").rstrip("_")
-    log.info("%s: %d people, %d left out", title, len(study.people), len(study.left_out))
+    log.info("%s: %d in, %d left out", title, len(study.people), len(study.left_out))
     for id, reason in study.left_out.items():
         log.debug("%s is left out: %s", id, reason)
     version = code_version(*registry.analyses.values(), *registry.measures.values())

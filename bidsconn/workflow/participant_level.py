@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from bidsconn.derivatives.record import Record
 from bidsconn.derivatives.storage import locked, sweep
 from bidsconn.errors import BidsconnError, ExitCode, UsageError, exit_code, explain, suggest
 from bidsconn.model.choices import WEIGHTS
-from bidsconn.model.inputs import Dataset
+from bidsconn.model.inputs import WARNING, Dataset
 from bidsconn.parallel import single_threaded
 from bidsconn.plugin.records import Reader, resolve
 from bidsconn.plugin.registry import installed
@@ -23,6 +23,7 @@ from bidsconn.workflow.deriving import derive
 from bidsconn.workflow.discovery import Datasets, choose_participants, find_datasets, selection_of
 from bidsconn.workflow.job import Job
 from bidsconn.workflow.logs import log_file
+from bidsconn.workflow.paths import with_absolute_paths
 from bidsconn.workflow.reading import Sources, read_inputs
 
 log = logging.getLogger("bidsconn")
@@ -84,7 +85,7 @@ def plan(
         from bidsconn.functional.strategies import load_strategy
 
         load_strategy(settings.denoise)
-    settings = _with_absolute_paths(settings)
+    settings = with_absolute_paths(settings)[0]
     datasets = find_datasets(bids_dir, settings.datasets, output)
     pairs = _recognised(datasets, failures)
     if not pairs:
@@ -117,7 +118,8 @@ def run_job(sources: Sources, root: Path, label: str) -> Outcome:
     outcome.failures = {step.message: step.code for step in steps if step.status == "failed"}
     for step in steps:
         left_out = [f"{step.title} is left out: {step.message}"] * (step.status == "excluded")
-        outcome.warnings += step.notes + left_out
+        marked = [note for note in step.notes if note.startswith(WARNING)]
+        outcome.warnings += [note.removeprefix(WARNING) for note in marked] + left_out
     if outcome.failures:
         outcome.state = "failed"
     elif not job.worked:
@@ -139,16 +141,6 @@ def _work(job: Job, sources: Sources) -> None:
     from bidsconn.workflow.participant_report import update_report
 
     update_report(job)
-
-
-def _with_absolute_paths(settings: Settings) -> Settings:
-    """A cluster's workers start in folders of their own."""
-
-    def absolute(value: str) -> str:
-        return str(Path(value).absolute()) if Path(value).is_file() or "/" in value else value
-
-    atlases = tuple(map(absolute, settings.atlas))
-    return replace(settings, atlas=atlases, denoise=absolute(settings.denoise))
 
 
 def _recognised(datasets: Datasets, failures: list[BidsconnError]) -> list[tuple[Dataset, Reader]]:

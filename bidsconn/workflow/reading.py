@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bidsconn.atlases.resolve import atlas_name, resolve_atlases
+from bidsconn.atlases.resolve import atlas_names, resolve_atlases
 from bidsconn.derivatives.atlas_files import read_atlas, write_atlas
 from bidsconn.derivatives.record import Step
 from bidsconn.derivatives.storage import digest, fingerprint
@@ -42,7 +42,7 @@ class Sources:
 
     @cached_property
     def atlas_names(self) -> tuple[str, ...]:
-        return tuple(atlas_name(value) for value in self.settings.atlas)
+        return tuple(atlas_names(self.settings.atlas))
 
     @cached_property
     def _atlases(self) -> list[Atlas]:

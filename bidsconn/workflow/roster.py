@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bidsconn.atlases.resolve import atlas_name
+from bidsconn.atlases.resolve import atlas_names
 from bidsconn.derivatives.record import SERIES, Entry, Record, Step
 from bidsconn.derivatives.storage import digest, fingerprint
 from bidsconn.entities import as_label
@@ -78,7 +78,7 @@ def read_roster(root: Path, datasets: Datasets, settings: Settings) -> Roster:
             code=ExitCode.MISSING_INPUT,
         )
     roster, selection = Roster(known), selection_of(settings)
-    atlases = {atlas_name(value).lower() for value in settings.atlas}
+    atlases = {name.lower() for name in atlas_names(settings.atlas)}
     excluded = read_exclusions(Path(settings.exclude), known) if settings.exclude else None
     if excluded and excluded.unknown:
         log.warning("%s: no results exist for %s", settings.exclude, some(excluded.unknown))

@@ -118,7 +118,7 @@ def _load(
     table = _with_quality(phenotypes, members)
     left_out = dict.fromkeys(roster.entries, "no data for this atlas, task and session")
     left_out |= {id: "; ".join(reasons) for id, reasons in roster.dropped.items()}
-    left_out = {id: reason for id, reason in left_out.items() if id not in members}
+    left_out = {id: reason for id, reason in sorted(left_out.items()) if id not in members}
     if settings.where:
         kept = keep_where(table, settings.where)
         left_out |= dict.fromkeys(table.index[~kept], "does not meet --where")

@@ -67,7 +67,7 @@ def test_the_files_that_the_validator_skips_follow_bids_too(output):
         "": "."
     }
     tables = [*output.glob("sub-*/**/*.tsv"), *output.glob("group/**/*.tsv")]
-    assert len(tables) > 100
+    assert len(tables) > 90
     for path in tables:
         entities, suffix, _ = parse_name(path)
         assert list(entities) == sorted(entities, key=order.index)

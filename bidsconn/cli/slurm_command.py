@@ -1,0 +1,52 @@
+"""``bidsconn slurm``."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+
+from bidsconn.cli.levels_command import add_folders
+from bidsconn.cli.options import add_settings, read_settings
+from bidsconn.errors import ExitCode, MissingInputError, UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_folders(parser)
+    parser.add_argument(
+        "--sif",
+        metavar="FILE",
+        type=Path,
+        default=os.environ.get("APPTAINER_CONTAINER") or os.environ.get("SINGULARITY_CONTAINER"),
+        help="the image to run (default: the one that this runs in, else this installation)",
+    )
+    parser.add_argument(
+        "--sbatch", metavar="ARGS", default="", help='for both jobs: "--mem=4G --time=1:00:00"'
+    )
+    parser.add_argument(
+        "--per-task",
+        metavar="N",
+        type=int,
+        help="participants per array task (default: the fewest that make at most 1,000 tasks)",
+    )
+    parser.add_argument(
+        "--only-failed", action="store_true", help="submit only those who failed or never finished"
+    )
+    add_settings(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from bidsconn.workflow.slurm import Submission, script
+
+    if arguments.per_task is not None and arguments.per_task < 1:
+        raise UsageError("--per-task must be at least 1", "Or leave it out.")
+    if arguments.sif and "BIDSCONN_CONTAINER" not in os.environ and not arguments.sif.exists():
+        raise MissingInputError("there is no such image", "Check --sif.", path=arguments.sif)
+    try:
+        sbatch = shlex.split(arguments.sbatch)
+    except ValueError as error:
+        raise UsageError(f"--sbatch cannot be read ({error})", "Check its quotes.") from None
+    submission = Submission(arguments.sif, sbatch, arguments.per_task, arguments.only_failed)
+    print(script(arguments.bids_dir, arguments.output_dir, read_settings(arguments), submission))
+    return ExitCode.OK

@@ -1,0 +1,44 @@
+site_name: bidsconn
+theme:
+  name: readthedocs
+  highlightjs: false
+use_directory_urls: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - Getting started: index.md
+  - Inputs:
+      - fMRIPrep: inputs/fmriprep.md
+      - Denoising: inputs/denoising.md
+      - Atlases: inputs/atlases.md
+      - XCP-D and giga_connectome: inputs/xcpd.md
+      - QSIRecon: inputs/qsirecon.md
+      - Tractograms: inputs/tractograms.md
+      - Plain files: inputs/tables.md
+      - Phenotypes: inputs/phenotypes.md
+      - Simulated data: simulation.md
+  - Running:
+      - Options: options.md
+      - Outputs: outputs.md
+      - Containers: containers.md
+      - Clusters: clusters.md
+      - Python API: python.md
+  - Methods:
+      - Connectivity and cohorts: methods/cohorts.md
+      - Coupling: methods/coupling.md
+      - Independence: methods/independence.md
+      - Lasso: methods/lasso.md
+      - Inference: methods/inference.md
+      - CCA: methods/cca.md
+      - Communication: methods/communication.md
+      - Deconvolution: methods/deconvolution.md
+      - Classifier: methods/classifier.md
+      - Association: methods/association.md
+  - Extending:
+      - Plugins: plugins.md
+      - Architecture: architecture.md
+  - Evidence:
+      - Validation: validation.md
+      - Performance: performance.md
+      - Limits: limits.md

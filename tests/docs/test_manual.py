@@ -1,0 +1,74 @@
+"""The manual's commands and code are run as they are printed."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import pytest
+
+import bidsconn
+from bidsconn.plugin.registry import Registry
+from bidsconn.testing import check
+from tools import generate
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def shell(script, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = ["bash", "-euc", script]
+    done = subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
+def test_getting_started(tmp_path):
+    shell("\n".join(blocks("index.md", "sh")), tmp_path)
+    assert ">Yes<" in (tmp_path / "out" / "group_desc-adjusted.html").read_text()
+    assert len(list((tmp_path / "results").glob("sub-*/*/*_relmat.tsv"))) == 12
+
+
+def test_the_python_tutorial(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    cli("simulate", "study", "--subjects", "8", "--regions", "16")
+    cli("study", "out", "participant", "--no-reports")
+    code = blocks("python.md", "python")
+    Path("tutorial.py").write_text("\n".join(code))
+    assert runpy.run_path("tutorial.py")["result"].summary["edge_r_p"] < 0.05
+    assert len(code[0].splitlines()) < 20 and Path("coupling.png").stat().st_size > 10_000
+
+
+def test_the_guides_three_hooks(tmp_path):
+    module, registry = ModuleType(__name__), Registry()
+    exec("\n".join(blocks("plugins.md", "python")), vars(module))
+    registry.register(module, "guide")
+    reader = registry.readers["lab"]
+    for record in (reader, registry.measures["twosteps"], registry.analyses["degree"]):
+        assert [outcome for outcome in check(record) if not outcome.passed] == []
+    (tmp_path / "sub-01").mkdir()
+    np.save(tmp_path / "sub-01" / "rest.npy", np.eye(9, 4))
+    (found,) = reader.inputs(bidsconn.Dataset("lab", tmp_path), bidsconn.Request("01"))
+    assert next(found.load()).run.values.shape == (9, 4)
+
+
+@pytest.mark.parametrize("name", generate.FILES)
+def test_generated_files_are_current(name):
+    assert (ROOT / name).read_text() == generate.FILES[name](), "run python -m tools.generate"
+
+
+def test_the_boutiques_descriptor_is_valid():
+    bosh = Path(sys.executable).with_name("bosh")
+    assert subprocess.check_output([bosh, "validate", ROOT / "boutiques.json"]).strip() == b"OK"
+
+
+@pytest.mark.parametrize("name", ["CITATION.cff", "CHANGELOG.md", "Dockerfile", "singularity.def"])
+def test_the_version_is_the_same_everywhere(name):
+    assert bidsconn.__version__ in (ROOT / name).read_text()
