@@ -21,11 +21,15 @@ class TemplatesOptions:
     across: float = option(2.0, "cost in W of an edge between hemispheres; others cost 1", gt=0)
     weights: str | None = option(None, "a file with your own W, which replaces `across`")
     epsilon: float | None = option(None, "bound on the squared distance; replaces `slack`", gt=0)
-    slack: float = option(1.5, "epsilon as a multiple of its least feasible value", gt=1)
+    slack: float | None = option(
+        None,
+        "epsilon over its least feasible value: 1.5, or 1.05 with another scale or distance",
+        gt=1,
+    )
     scale: Literal["spectrum", "degree", "first"] = option(
         "spectrum",
-        "what fixes the scale: eigenvalues that rise with the covariance's, every degree at least 1, "
-        "or the first region's degree equal to 1",
+        "what fixes the scale: eigenvalues that rise with the covariance's, every degree at "
+        "least 1, or the first region's degree equal to 1",
     )
     criterion: Literal["l1", "frobenius", "max"] = option("l1", "the norm of W∘A to minimise")
     distance: Literal["frobenius", "spectral", "l1"] = option(
@@ -54,7 +58,7 @@ class Options:
     )
     measure: str = option("deconvolved", "the fMRI measure that graph metrics are taken from")
     density: float = option(0.15, "the share of pairs kept as edges in every graph", gt=0, le=1)
-    weighted: bool = option(False, "use weighted graph metrics in place of binary ones")
+    weighted: bool = option(True, "use weighted graph metrics; binary ones have less power")
 
 
 @hookimpl
@@ -89,5 +93,6 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         f"{__name__}.analysis:run",
         Options,
         needs={"series"},
+        within_person=("sc_p",),
         description="How well SC is recovered from fMRI, and how inferred networks differ by group",
     )

@@ -1,4 +1,4 @@
-"""The ``deconvolution`` analysis: recovery where there is SC, a comparison where there are groups."""
+"""The ``deconvolution`` analysis: recovery of measured SC, and a comparison of groups."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from bidsconn_plugins.deconvolution.pooling import Pool
 from bidsconn_plugins.deconvolution.references import REFERENCES
 
 LEAST_REGIONS = 5
-POOR_FIT = 1.5
 _PARTS = (
     ("sc", "Recovery of SC was not scored", recovery.recover, recovery.KEYS),
     ("groups", "Groups were not compared", comparison.compare, comparison.KEYS),
@@ -70,7 +69,8 @@ def _over(regions: Regions, matrix: np.ndarray, source: Regions) -> np.ndarray:
 def _check_filter(result: Result, pool: Pool) -> None:
     fit = invert_filter(pool.covariance(pool.mean())["correlation"], pool.dof(len(pool.dofs)))
     result.summary |= {"filter_power": fit.power, "filter_misfit": fit.misfit}
-    if fit.misfit > POOR_FIT:
+    # Where the model holds, the misfit is within a tenth of 1, give or take its sampling error.
+    if fit.misfit > 1.1 + 3 / np.sqrt(len(fit.edges)):
         result.notes.append(
             "No monotone diffusion filter fits the mean correlation: undoing the best one leaves "
             f"negative edges {fit.misfit:.1f} times as large as sampling explains. Read inferred "

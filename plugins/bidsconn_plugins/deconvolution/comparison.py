@@ -36,10 +36,10 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     # Both groups are regularised alike, as the smaller needs.
     mean, dof = pool.mean(), pool.dof(sizes.min())
     offsets = np.array([-sizes[1], sizes[0]]) / sizes.sum()
+    solve = cohort.solver(options.measure)
 
     def networks(contrast: np.ndarray) -> list[np.ndarray]:
-        pooled = [pool.covariance(mean + offset * contrast) | {"dof": dof} for offset in offsets]
-        return [cohort.apply(options.measure, arrays) for arrays in pooled]
+        return [solve(pool.covariance(mean + side * contrast) | {"dof": dof}) for side in offsets]
 
     def describe(network: np.ndarray) -> np.ndarray:
         graph = graph_of(network, options)

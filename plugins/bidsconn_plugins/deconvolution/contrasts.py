@@ -95,5 +95,5 @@ def _p_values(scores: np.ndarray) -> np.ndarray:
     fitted = 2 * tail_p(observed[rare], null[:, rare] * np.sign(scores[0, rare]))
     pooled = np.sort(np.abs(scores), axis=None)
     as_extreme = 1 - np.searchsorted(pooled, observed[rare] * (1 - 1e-9)) / pooled.size
-    counted[rare] = np.minimum(np.maximum(fitted, as_extreme), counted[rare])
+    counted[rare] = np.clip(fitted, as_extreme, 1)
     return counted

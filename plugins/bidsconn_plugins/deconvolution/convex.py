@@ -37,7 +37,6 @@ class ConvexProgram:
                 "Leave scale, criterion, distance and solver of templates at their defaults.",
             )
         self._network = cp.Variable((size, size), symmetric=True)
-        self._anchored = options.scale == "spectrum"
         coefficients, values = cp.Variable(1 + free.shape[1]), cp.Variable(size)
         degrees = cp.sum(self._network, axis=0)
         scale_rules = {
@@ -56,10 +55,10 @@ class ConvexProgram:
         self._distance = _NORMS[options.distance](gap)
         self._cost = _NORMS[options.criterion](cp.multiply(weights, edges))
 
-    def closest(self) -> tuple[float, float]:
-        """The smallest feasible ε, and the squared distance that the scale rule stands for."""
-        network = self._minimise(self._distance, [])
-        return float(self._distance.value) ** 2, 1.0 if self._anchored else (network**2).sum()
+    def least_distance(self) -> float:
+        """The smallest feasible ε."""
+        self._minimise(self._distance, [])
+        return float(self._distance.value) ** 2
 
     def solve(self, epsilon: float) -> np.ndarray:
         """The edges of the cheapest network within a feasible `epsilon`."""

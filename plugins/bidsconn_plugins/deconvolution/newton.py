@@ -46,9 +46,9 @@ class NewtonProgram:
         self._support = np.zeros(len(weights), bool)
         self._curvature = np.eye(len(vectors))
 
-    def closest(self) -> tuple[float, float]:
-        """The smallest feasible ε, and the squared distance that the scale rule stands for."""
-        return self._minimise(self._at(self._fixed, 0)).distance, 1.0
+    def least_distance(self) -> float:
+        """The smallest feasible ε."""
+        return self._minimise(self._at(self._fixed, 0)).distance
 
     def solve(self, epsilon: float) -> np.ndarray:
         """The edges of the sparsest network within a feasible `epsilon`."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# Eigenvalues that are this small, or this close, relative to the largest, are equal but for rounding.
+# Eigenvalues this small, or this close, relative to the largest, are equal but for rounding.
 NULL, TIED = 1e-8, 1e-10
 
 

@@ -17,19 +17,17 @@ from bidsconn_plugins.deconvolution.spectrum import eigenspaces, ridge
 if TYPE_CHECKING:
     from bidsconn_plugins.deconvolution.convex import ConvexProgram
 
+# An exact fit leaves the solvers no room to converge in.
+LEAST_EPSILON = 1e-8
+# Given more room, the other scale rules settle for a star.
+SLACK, OTHER_SLACK = 1.5, 1.05
+
 
 def templates(
     covariance: np.ndarray, dof: float, regions: Regions, options: TemplatesOptions
 ) -> np.ndarray:
     """The sparsest network that nearly has the covariance's eigenvectors, with weights up to 1."""
-    values, vectors, spectra = eigenspaces(covariance)
-    if spectra.shape[1] == 1:
-        raise Skip("the regions are uncorrelated, so any vectors are eigenvectors")
-    program = _program(vectors, *_around_ranks(spectra), _costs(regions, options), options)
-    # Sampling adds a variance of 1 / dof to each entry of the log covariance. Half of it is
-    # negative, where a network cannot follow.
-    noise = len(values) / (2 * dof * np.log(values + ridge(values, dof)).var())
-    epsilon = _epsilon(*program.closest(), noise, options)
+    program, epsilon = program_for(covariance, dof, regions, options)
     edges = program.solve(epsilon)
     if not edges.any():
         raise Skip(
@@ -38,6 +36,28 @@ def templates(
         )
     edges /= edges.max()
     return to_matrix(_thresholded(edges) if options.threshold else edges)
+
+
+def program_for(
+    covariance: np.ndarray, dof: float, regions: Regions, options: TemplatesOptions
+) -> tuple[NewtonProgram | ConvexProgram, float]:
+    """Set the program up, and choose its ε."""
+    values, vectors, spectra = eigenspaces(covariance)
+    if spectra.shape[1] == 1:
+        raise Skip("the regions are uncorrelated, so any vectors are eigenvectors")
+    arguments = vectors, *_around_ranks(spectra), _costs(regions, options)
+    choices = options.solver, options.scale, options.criterion, options.distance
+    program: NewtonProgram | ConvexProgram
+    if choices == ("auto", "spectrum", "l1", "frobenius"):
+        program = NewtonProgram(*arguments)
+    else:
+        from bidsconn_plugins.deconvolution import convex
+
+        program = convex.ConvexProgram(*arguments, options)
+    # Sampling adds a variance of 1 / dof to each entry of the log covariance. Half of it is
+    # negative, where a network cannot follow.
+    noise = len(values) / (2 * dof * np.log(values + ridge(values, dof)).var())
+    return program, _epsilon(program.least_distance(), noise, options)
 
 
 def _around_ranks(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,25 +71,11 @@ def _around_ranks(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return spectra @ ranks / np.linalg.norm(ranks), spectra @ others
 
 
-def _program(
-    vectors: np.ndarray,
-    fixed: np.ndarray,
-    free: np.ndarray,
-    costs: np.ndarray,
-    options: TemplatesOptions,
-) -> NewtonProgram | ConvexProgram:
-    choices = options.solver, options.scale, options.criterion, options.distance
-    if choices == ("auto", "spectrum", "l1", "frobenius"):
-        return NewtonProgram(vectors, fixed, free, costs)
-    from bidsconn_plugins.deconvolution.convex import ConvexProgram
+def _epsilon(least: float, noise: float, options: TemplatesOptions) -> float:
+    """The user's ε, else a multiple of the `least`.
 
-    return ConvexProgram(vectors, fixed, free, costs, options)
-
-
-def _epsilon(least: float, unit: float, noise: float, options: TemplatesOptions) -> float:
-    """The user's ε; else a multiple of the `least`, or the `noise`'s share of the `unit` if more.
-
-    It stops halfway from the least to the unit, at which nothing of the network would be left.
+    The default scale rule and distance put the empty network at 1. There ε is at least the `noise`,
+    and at most halfway from the least to 1.
     """
     if options.epsilon is not None:
         if options.epsilon <= least:
@@ -78,9 +84,9 @@ def _epsilon(least: float, unit: float, noise: float, options: TemplatesOptions)
                 "Raise templates.epsilon, or leave it out.",
             )
         return options.epsilon
-    epsilon = max(options.slack * least, noise * unit)
-    bounded = options.distance == "frobenius" and least < unit
-    return min(epsilon, (least + unit) / 2) if bounded else epsilon
+    if (options.scale, options.distance) != ("spectrum", "frobenius"):
+        return max((options.slack or OTHER_SLACK) * least, LEAST_EPSILON)
+    return min(max((options.slack or SLACK) * least, noise, LEAST_EPSILON), (least + 1) / 2)
 
 
 def _costs(regions: Regions, options: TemplatesOptions) -> np.ndarray:

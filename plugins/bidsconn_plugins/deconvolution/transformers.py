@@ -45,7 +45,7 @@ class _MeasureTransformer(TransformerMixin, BaseEstimator):
 
     @staticmethod
     def _cohort(series: Sequence[Any], regions: Regions | None) -> Cohort:
-        cohort = Cohort.from_arrays(list(series), regions=regions)
+        cohort = Cohort.from_arrays(list(series), regions=regions, nprocs=1)
         complete = cohort.having("series")
         if len(complete) < len(cohort) or len(complete.regions) < len(cohort.regions):
             raise DataError(
@@ -83,7 +83,7 @@ class SpectralTemplates(_MeasureTransformer):
         across: float = TemplatesOptions.across,
         weights: str | None = TemplatesOptions.weights,
         epsilon: float | None = TemplatesOptions.epsilon,
-        slack: float = TemplatesOptions.slack,
+        slack: float | None = TemplatesOptions.slack,
         scale: str = TemplatesOptions.scale,
         criterion: str = TemplatesOptions.criterion,
         distance: str = TemplatesOptions.distance,

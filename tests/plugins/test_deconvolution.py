@@ -1,0 +1,161 @@
+"""The deconvolution analysis."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from bidsconn import Cohort, Regions, Simulation, Skip, UsageError, to_edges
+from bidsconn.stats import Design
+from bidsconn_plugins.deconvolution import contrasts
+from bidsconn_plugins.deconvolution.contrasts import Lobes, contrast_weights
+from bidsconn_plugins.deconvolution.scores import recovery_scores
+
+SMALL = Simulation(subjects=12, regions=16)
+
+
+def cohort_of(simulation, **changes):
+    people = range(simulation.subjects)
+    arguments = {
+        "series": [simulation.series(person) for person in people],
+        "sc": [simulation.sc(person) for person in people],
+        "regions": simulation.atlas,
+        "phenotypes": simulation.phenotypes,
+        "group_column": "group",
+        "nprocs": 1,
+    }
+    return Cohort.from_arrays(**arguments | changes)
+
+
+def run(simulation=SMALL, permutations=19, **changes):
+    return cohort_of(simulation, **changes).run("deconvolution", permutations=permutations)
+
+
+def test_scores_match_numpy_and_scikit_learn():
+    rng = np.random.default_rng(0)
+    sc = rng.exponential(size=200)
+    estimates = np.array([sc + rng.normal(size=200), np.round(rng.random(200) + sc), np.ones(200)])
+    scores, strong = recovery_scores(estimates, sc), sc >= np.sort(sc)[-30]
+    for row in (0, 1):
+        expected = np.corrcoef(estimates[row], sc)[0, 1], roc_auc_score(strong, estimates[row])
+        np.testing.assert_allclose(scores[row], expected)
+    assert np.isnan(scores[2]).all()
+
+
+def test_coupled_series_recover_sc():
+    result = run(permutations=99, group_column=None)
+    summary = result.summary
+    assert summary["sc_p"] == 0.01
+    assert summary["sc_r_no_prior"] > summary["sc_r_pearsoncorrelation"] > summary["sc_r_null"]
+    assert summary["eigenvector_share"] > 2 * summary["eigenvector_share_null"]
+    assert summary["combos_significant"] is None
+    assert any(note.startswith("Groups were not compared") for note in result.notes)
+
+
+def test_the_prior_alone_wins_nothing_on_white_noise():
+    simulation = Simulation(subjects=4, regions=24)
+    sc = [np.exp(-simulation.atlas.distances / 30) * (simulation.sc(0) + 0.1)] * 4
+    noise = np.random.default_rng(0).normal(size=(30, 4, 100, 24))
+    summaries = [run(simulation, series=list(x), sc=sc, group_column=None).summary for x in noise]
+    r, null, p = np.array([[s[key] for s in summaries] for key in ("sc_r", "sc_r_null", "sc_p")])
+    assert r.mean() > 0.3
+    assert r.mean() == pytest.approx(null.mean(), abs=0.05)
+    assert (p <= 0.05).sum() <= 4
+
+
+def test_a_planted_difference_is_found_where_it_is():
+    simulation = Simulation(subjects=60, regions=24, group_effect=1)
+    result = run(simulation, permutations=199, sc=None)
+    degree = result.tables["combos"].frame.query("metric == 'degree'")
+    assert result.summary["combos_p"] <= 0.01
+    assert ((degree["q"] < 0.05) & (degree["z"] > 0))[simulation.affected].sum() >= 2
+    assert not ((degree["q"] < 0.05) & (degree["z"] > 0))[~simulation.affected].any()
+    assert result.summary["sc_r"] is None
+    assert result.features["local_efficiency"].values.shape == (60, 24)
+
+
+def test_group_networks_come_from_concatenated_series_whatever_their_scale():
+    series = [10.0 ** (person % 3) * SMALL.series(person) for person in range(12)]
+    cohort = cohort_of(SMALL, series=series)
+    patients = cohort.take(cohort.groups.labels == 1)
+    dof = 6 / np.mean([1 / person.dof for person in cohort])
+    pooled = np.corrcoef(np.vstack([person.series for person in patients]).T)
+    expected = cohort.solver("deconvolved")({"covariance": pooled, "dof": dof})
+    found = cohort.run("deconvolution", permutations=19).matrices["other"]
+    np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+def test_contrasts_are_least_squares_and_blind_to_the_design():
+    rng = np.random.default_rng(0)
+    sites, age, values = np.arange(30) % 3, *rng.normal(size=(2, 30))
+    labels = (age + rng.normal(size=30) > 0.5) & (sites > 0)
+    design = Design(30, age, sites=sites)
+    weights = contrast_weights(labels, design, 50, rng)
+    slope = np.linalg.lstsq(np.c_[labels, design.matrix], values)[0][0]
+    assert weights[0] @ values == pytest.approx(slope)
+    np.testing.assert_allclose(weights @ design.matrix, 0, atol=1e-12)
+    np.testing.assert_allclose(np.linalg.norm(weights, axis=1), np.linalg.norm(weights[0]))
+
+
+@pytest.mark.parametrize("kind", ["normal", "counts", "jumps"])
+def test_fdr_holds_for_metrics_of_any_shape(kind):
+    rng, shape = np.random.default_rng(1), (200, 100)
+    draw = {
+        "normal": lambda: rng.normal(size=shape),
+        "counts": lambda: rng.poisson(0.05, shape).astype(float),
+        "jumps": lambda: rng.normal(size=shape) * np.where(rng.random(shape) < 0.005, 30, 1),
+    }[kind]
+    assert np.mean([(contrasts.Tests.of(draw()).q < 0.05).any() for _ in range(200)]) < 0.08
+
+
+def test_lobes_share_out_the_weight():
+    lobes = np.array(["b", "a", "", "a", "b", "b"])
+    weights = np.random.default_rng(0).random((6, 6))
+    weights = np.triu(weights, 1) + np.triu(weights, 1).T
+    shares = Lobes(Regions(list("uvwxyz"), lobes=lobes)).shares(to_edges(weights))
+    local = [weights[lobes == name][:, lobes == name].sum() / 2 for name in "ab"]
+    far = [weights[lobes == name][:, lobes != name].sum() for name in "ab"]
+    np.testing.assert_allclose(shares * weights.sum() / 2, [*local, *far, sum(local)])
+
+
+@pytest.mark.parametrize(
+    ("group", "settings", "cause"),
+    [
+        (["a"] * 10 + ["b"] * 2, {}, "one has 2"),
+        (["a", "b"] * 6, {"site_column": "place"}, "determine the groups"),
+    ],
+)
+def test_groups_that_cannot_be_compared_are_named(group, settings, cause):
+    changes = {"phenotypes": {"group": group, "place": ["x", "y"] * 6}, **settings}
+    result = run(**changes)
+    assert result.summary["combos_significant"] is None and result.summary["sc_r"] > 0
+    assert any(cause in note for note in result.notes)
+    with pytest.raises(Skip, match=cause):
+        run(sc=None, **changes)
+
+
+def test_parts_keep_their_own_people_and_regions():
+    sc = [SMALL.sc(person) if person else None for person in range(12)]
+    for matrix in sc[1:]:
+        matrix[3] = matrix[:, 3] = np.nan
+    result = run(sc=sc, regions=None)
+    assert result.summary["n_with_sc"] == 11 and result.summary["n_participants"] == 12
+    assert np.isnan(result.matrices["meanInferred"][3]).all()
+    assert np.isfinite(result.matrices["reference"]).all()
+    assert result.summary["sc_r_prior"] is None and result.summary["local_share_p"] is None
+    assert all(figure.draw().axes for figure in result.figures)
+
+
+def test_other_measures_serve_if_they_come_from_fmri():
+    cohort = cohort_of(SMALL)
+    options = {"permutations": 19, "measure": "templates", "baselines": ["feizi"]}
+    result = cohort.run("deconvolution", weighted=False, **options)
+    assert result.summary["sc_r_feizi"] > 0.3 and result.matrices["other"].max() == 1
+    with pytest.raises(UsageError, match="'weight' is not"):
+        cohort.run("deconvolution", measure="weight")
+
+
+def test_real_sc_is_recovered_better_than_by_the_baselines(btc):
+    summary = btc.run("deconvolution", permutations=99).summary
+    assert summary["sc_r"] > 0.58 > summary["sc_r_prior"]
+    assert summary["sc_r_no_prior"] > 0.33 > summary["sc_r_pearsoncorrelation"]
+    assert summary["sc_p"] == 0.01
