@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from bidsconn.stats.missing import defined_mean
+
 # A spread this small beside the values is rounding, in the single precision of the null models.
 FLAT = 1e-5
 
@@ -28,8 +30,7 @@ def correlate(x: np.ndarray, y: np.ndarray, control: np.ndarray | None = None) -
 
 def mean(values: np.ndarray) -> np.ndarray:
     """The mean over the first axis of the values that are not NaN."""
-    counts = (~np.isnan(values)).sum(axis=0)
-    return np.nansum(values, axis=0) / np.where(counts, counts, np.nan)
+    return defined_mean(values, 0)
 
 
 def sd(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bidsconn import Cohort, Context, to_matrix
 from bidsconn.stats import fdr, permutation_p, tail_p
+from bidsconn.stats.consensus import incident_edges
 from bidsconn.stats.matching import matched
 from bidsconn.stats.spatial import relabellings
 from bidsconn.stats.surrogates import Surrogates
@@ -115,10 +116,8 @@ def measure_across(cohort: Cohort, options: Options, context: Context) -> Across
     """Correlate across people, at each region and each edge."""
     sc, fc, design = cohort.sc.edges, cohort.fc.edges, cohort.design
     orders = matched(design, sc).permutations(options.permutations, context.rng("people"))
-    numbers = to_matrix(np.arange(sc.shape[1]))
 
-    def test_region(region: int) -> np.ndarray:
-        edges = np.delete(numbers[region], region)
+    def test_region(edges: np.ndarray) -> np.ndarray:
         return across.region_correlations(sc.take(edges, 1), fc.take(edges, 1), design, orders)
 
     def test_edges(block: slice) -> np.ndarray:
@@ -130,7 +129,8 @@ def measure_across(cohort: Cohort, options: Options, context: Context) -> Across
         )
         return results
 
-    r = np.array(context.map(test_region, range(len(numbers)), "coupling by region", threads=True))
+    incident = incident_edges(sc.shape[1])
+    r = np.array(context.map(test_region, incident, "coupling by region", threads=True))
     region_p = tail_p(r[:, 0] - 1e-6, r[:, 1:].T)
     step = max(16, BLOCK_VALUES // max(design.n, len(orders)))
     blocks = [slice(start, start + step) for start in range(0, sc.shape[1], step)]

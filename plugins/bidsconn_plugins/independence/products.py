@@ -19,7 +19,7 @@ WIDTH_PEOPLE, WIDTH_VOLUMES = 16, 16
 def graph_features(
     edges: np.ndarray, decay: float, context: Context
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Everyone's features for the random-walk and the shortest-path kernel, from absolute weights."""
+    """Everyone's random-walk and shortest-path features, from absolute weights."""
 
     def describe(row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         graph = to_matrix(np.abs(row))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bidsconn import Cohort
+from bidsconn.stats import Design
 from bidsconn.stats.matching import describe
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.independence import Options
@@ -64,17 +65,25 @@ def methods(
     if exact is not None:
         how = "all volumes" if exact else f"{options.frequencies:,} random Fourier frequencies"
         sentences.append(
-            "Over pairs of people, the Frobenius distance between SC was tested against the squared "
-            f"maximum mean discrepancy between standardised series (from {how}), by HSIC and by "
-            "mutual information."
+            "Over pairs of people, the Frobenius distance between SC was tested against the "
+            f"squared maximum mean discrepancy between standardised series (from {how}), by HSIC "
+            "and by mutual information."
         )
     stopped = any(len(found.draws) < options.permutations for found in outcomes.values())
     sentences += [
         "Gaussian kernels' widths were median distances.",
         f"P-values came from {options.permutations:,} permutations of people"
         + (", stopped early once the result was settled." if stopped else "."),
-        describe(cohort.design),
-        "Features were adjusted in the residual subspace (Huh-Jhun) before kernels were formed."
-        * bool(cohort.design.covariates.size),
     ]
+    design = cohort.design
+    if design.covariates.size:
+        sentences.append(
+            "Before kernels were formed, features were rotated into the subspace that the "
+            "covariates leave (Huh-Jhun)."
+        )
+        if design.has_families:
+            sentences.append("Families were first split into their means and contrasts.")
+            names = design.covariate_names
+            design = Design(design.n, design.covariates, sites=design.sites, covariate_names=names)
+    sentences.append(describe(design))
     return " ".join(filter(None, sentences))
