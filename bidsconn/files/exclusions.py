@@ -15,7 +15,7 @@ from bidsconn.files.text import find_column, read_columns, read_lines
 
 # What tells one scan from another. Other entities of a pasted file name are passed over.
 _COLUMNS = {
-    "ses": SESSION_COLUMNS,
+    "ses": (*SESSION_COLUMNS, "ses"),
     **{
         key: (key, ENTITIES[key], f"{key}_id") for key in ("task", "acq", "ce", "rec", "dir", "run")
     },

@@ -12,7 +12,7 @@ from bidsconn.errors import DataError, some
 from bidsconn.files.text import UNNAMED, find_column
 
 ID_COLUMNS = ("participant_id", "participant", "subject_id", "subject", "sub_id", "sub", "id")
-SESSION_COLUMNS = ("session_id", "session", "ses")
+SESSION_COLUMNS = ("session_id", "session")  # a phenotype "SES" is socioeconomic status
 
 
 def bare(text: str, entity: str) -> str:

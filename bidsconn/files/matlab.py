@@ -32,14 +32,13 @@ def read_mat(path: Path, names: Iterable[str] | None = None) -> dict[str, np.nda
     struct ``a`` is the entry ``a.b``.
     """
     wanted = None if names is None else set(names)
+    chosen = [name for name in mat_names(path) if wanted is None or name in wanted]
     with _reading(path) as hdf5:
-        found = _shapes(path) if hdf5 is None else [n for n in hdf5 if not n.startswith("#")]
-        chosen = [name for name in found if wanted is None or name in wanted]
         if hdf5 is not None:
             return dict(pair for name in chosen for pair in _from_hdf5(hdf5, name, name))
         from scipy.io import loadmat
 
-        _check_size(*(found[name] for name in chosen))  # type: ignore[call-overload]
+        _check_size(*(shape for name, shape in _shapes(path).items() if name in chosen))
         loaded = loadmat(path, variable_names=chosen, appendmat=False) if chosen else {}
         return dict(pair for name in chosen for pair in _flattened(name, loaded[name]))
 

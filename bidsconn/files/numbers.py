@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +63,7 @@ def _header(sheet: Sheet) -> tuple[Labels, int]:
         sheet.split(sheet.lines[min(n, len(sheet.lines) - 1)]) for n in (0, 1, -1)
     )
     skipped = min(_leading_words(second), _leading_words(last))
-    cells = [cell for cell in first[skipped:][:50] if cell]
+    cells = [cell for cell in first[skipped:][:20] if cell]
     worded = 2 * sum(map(is_word, cells)) > len(cells)
     # A blank or named corner over label values: the header that pandas writes for an array.
     cornered = _names_labels(first[0]) and (first[0] or second[0])
@@ -99,21 +102,21 @@ def _row_labels(labels: list[list[str]], header: Labels) -> Labels:
 
 def _refuse_thousands_points(sheet: Sheet, skipped: int) -> None:
     """No program writes 5.412 beside 290 and never 5.41, unless its points group thousands."""
-    cells = []
-    for line in sheet.lines[:20]:
+    cells: list[str] = []
+    for line in (line for line in sheet.lines[:20] if "." in line):
         cells += (row := sheet.split(line)[max(skipped, 1) :][:200])
         if any(map(decimal_mark, row)):
             return
     pointed = [cell for cell in cells if "." in cell and is_number(cell)]
-    # The first row may be one of label values, and 0 and 1 stand on diagonals.
-    whole = [cell for cell in cells[len(row) :] if cell.isdecimal() and cell not in ("0", "1")]
+    # 0 and 1 stand on diagonals however the rest is written.
+    whole = [cell for cell in cells if cell.isdecimal() and cell not in ("0", "1")]
     if len(pointed) > 5 and whole:
         cause = f"the point in '{pointed[0]}' may be a decimal point or a thousands separator"
         raise DataError(cause, "Save it without thousands separators.", path=sheet.path)
 
 
 def _parse_clean(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarray] | None:
-    """Parse with a JSON decoder, else NumPy's; None if a cell needs a closer look."""
+    """Parse with the fastest reader that takes the text; None if a cell needs a closer look."""
     separator = None if sheet.separator == SPACES else sheet.separator
     parts = [line.split(separator, skipped) for line in sheet.lines] if skipped else []
     lines = [cells.pop() for cells in parts] if skipped else sheet.lines
@@ -125,23 +128,33 @@ def _parse_clean(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarra
     if any(letter in line for line in lines for letter in foreign):
         return None
     lines = [line.replace("n/a", "nan") if "/" in line else line for line in lines]
-    try:
-        values = np.empty((len(lines), lines[0].count(sheet.separator) + 1))
-        for row, line in enumerate(lines):
-            line = line.replace("nan", "null") if "n" in line else line
-            numbers = orjson.loads(f"[{line.replace(sheet.separator, ',')}]")
-            if len(numbers) != values.shape[1]:
-                return None
-            values[row] = numbers
-        return labels, values
-    except (ValueError, TypeError):
-        pass
-    if not all(line.strip() for line in lines):
+    if any(not line or line.isspace() for line in lines):
         return None
-    try:
-        return labels, np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2)
-    except ValueError:
-        return None
+    load = partial(np.loadtxt, lines, delimiter=separator, comments=None, ndmin=2)
+    if not any("." in line or "n" in line for line in lines):
+        with suppress(ValueError, OverflowError):
+            return labels, load(dtype=np.int64).astype(float)
+    with suppress(ValueError, TypeError, struct.error):
+        return labels, _parse_json(lines, sheet.separator)
+    with suppress(ValueError):
+        return labels, load()
+    return None
+
+
+def _parse_json(lines: list[str], separator: str) -> np.ndarray:
+    """Decode each line as a JSON list. `struct` copies it fastest, and checks its length."""
+    values = np.empty((len(lines), lines[0].count(separator) + 1))
+    packer = struct.Struct(f"{values.shape[1]}d")
+    for row, line in enumerate(lines):
+        text = f"[{line.replace(separator, ',')}]"
+        if "n" in text:
+            numbers = [
+                np.nan if x is None else x for x in orjson.loads(text.replace("nan", "null"))
+            ]
+        else:
+            numbers = orjson.loads(text)
+        packer.pack_into(values.data, row * packer.size, *numbers)
+    return values
 
 
 def _parse_any(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarray]:
@@ -192,16 +205,17 @@ def _numeric_labels(values: np.ndarray, rows: Labels) -> tuple[np.ndarray, Label
     height, width = values.shape
     if min(height, width) < 3:
         return values, None, rows
-    corner = rows is None and _labels(values[0, 1:], values[1:, 1:], height == width > 6)
-    if corner and _labels(values[1:, 0], values[1:, 1:], height == width > 6):
-        return values[1:, 1:], _texts(values[0, 1:]), _texts(values[1:, 0])
-    if height != width and _labels(values[0], values[1:], height == width + 1):
+    square = height == width
+    # Distances between points on a line rise in every row, and labels only in the first.
+    if rows is None and not (square and (np.diff(values[1, 1:]) > 0).all()):
+        margins = (values[0, 1:], values[1:, 0])
+        if all(_labels(line, values[1:, 1:], square and width > 6) for line in margins):
+            return values[1:, 1:], _texts(margins[0]), _texts(margins[1])
+    if square and np.array_equal(values[0], values[:, 0]):
+        return values, None, rows
+    if _labels(values[0], values[1:], height == width + 1):
         return values[1:], _texts(values[0]), rows and rows[1:]
-    if (
-        rows is None
-        and height != width
-        and _labels(values[:, 0], values[:, 1:], width == height + 1)
-    ):
+    if rows is None and _labels(values[:, 0], values[:, 1:], width == height + 1):
         return values[:, 1:], None, _texts(values[:, 0])
     return values, None, rows
 

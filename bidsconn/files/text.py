@@ -36,7 +36,8 @@ class Sheet:
 
     def split(self, line: str) -> list[str]:
         """The stripped cells of one line."""
-        return [cell.strip() for cell in _split(line, self.separator)]
+        cells = _split(line, self.separator)
+        return cells if self.separator == SPACES and '"' not in line else [*map(str.strip, cells)]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and stripped cells. A quoted cell may span lines."""

@@ -9,12 +9,14 @@ import numpy as np
 
 from bidsconn.errors import DataError, UsageError
 from bidsconn.files.arrays import LabelledArray
+from bidsconn.files.cells import is_number
 from bidsconn.importer.settings import REGION_BY_TIME, TIME_BY_REGION
 from bidsconn.model.regions import Regions, label_value
 
-# What pandas, R, MATLAB and spreadsheets call columns that have no names, and names of volumes.
-_COUNTER = re.compile(
-    r"(?i)(?:v|x|var|col|column|t|tr|tp|time(?:point)?|vol(?:ume)?|frame)?[ _]?0*(\d+)"
+# What pandas, R, MATLAB and spreadsheets call columns that have no names; and volumes.
+_COUNTER = re.compile(r"(?:v|x|var|col|column)?[ _]?(\d{1,9})", re.IGNORECASE)
+_VOLUME = re.compile(
+    r"(?:t|tr|tp|time(?:point)?|vol(?:ume)?|frame)[ _]?\d+|\d+\[.*\]", re.IGNORECASE
 )
 
 Labels = list[str] | None
@@ -78,7 +80,8 @@ def _identifying(labels: Labels, regions: Regions | None) -> Labels:
     numbers = [int(match[1]) for match in counters if match]
     if numbers and numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(labels))):
         return None
-    return None if _are_times(labels, regions) else labels
+    timed = all(map(_VOLUME.fullmatch, labels)) or _are_times(labels, regions)
+    return None if timed else labels
 
 
 def _are_times(labels: Sequence[str], regions: Regions | None) -> bool:
@@ -102,6 +105,11 @@ def _layout(shape: Sequence[int], columns: Labels, rows: Labels, regions: Region
     height, width = shape
     if columns and rows and regions:
         columns, rows = (labels if _fits(labels, regions) else None for labels in (columns, rows))
+    # Numbers beside the rows, or consecutive ones above the columns, may as well be volumes.
+    if rows and all(map(is_number, rows)) and not _only_fit(rows, width, regions):
+        rows = None
+    if columns and _consecutive(columns) and not _only_fit(columns, height, regions):
+        columns = None
     if bool(columns) != bool(rows):
         return TIME_BY_REGION if columns else REGION_BY_TIME
     if regions and len(regions) not in shape:
@@ -115,6 +123,15 @@ def _layout(shape: Sequence[int], columns: Labels, rows: Labels, regions: Region
         f"it is {height} by {width}, and nothing shows which axis is time",
         f"Give --layout {TIME_BY_REGION} if each row is a volume, else {REGION_BY_TIME}.",
     )
+
+
+def _consecutive(labels: list[str]) -> bool:
+    return all(map(str.isdecimal, labels)) and bool((np.diff(np.array(labels, float)) == 1).all())
+
+
+def _only_fit(labels: list[str], other_length: int, regions: Regions | None) -> bool:
+    """Whether labels are the atlas's, and the other axis has not the atlas's size."""
+    return regions is not None and other_length != len(regions) and _fits(labels, regions)
 
 
 def _fits(labels: list[str], regions: Regions) -> bool:

@@ -77,7 +77,7 @@ def _labels(ids: list[set[str]], known: Iterable[str]) -> dict[str, str]:
     for position, group in enumerate(groups):
         for label in sorted(group):
             spellings[loose(label)][position].append(label)
-    chosen = {}
+    chosen: dict[str, str] = {}
     for stored, *given in spellings.values():
         if all(len(own) <= 1 for own in (stored, *given)):
             labels = [label for own in given for label in own]

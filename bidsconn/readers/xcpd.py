@@ -63,7 +63,8 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
             continue
         seen.add(slot)
         own, atlas = _companions(file, files), held.get(name)
-        paths = (own.series, own.outliers, own.motion, *own.sidecars, atlas and table_of(atlas))
+        table = table_of(atlas) if atlas else None
+        paths = (own.series, own.outliers, own.motion, *own.sidecars, table)
         load = partial(_load, own, name, atlas)
         yield Input("func", entities, (name,), tuple(filter(None, paths)), load)
 

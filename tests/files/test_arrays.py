@@ -52,6 +52,16 @@ def test_3droistats_gives_only_its_means(saved):
     assert (read.columns, read.rows) == (["Mean_7", "Mean_9"], None)
 
 
+def test_a_numbered_header_is_found_where_it_makes_the_table_square(tmp_path):
+    pd.DataFrame(X.T[:, :5]).to_csv(path := tmp_path / "x.csv", index=False)
+    assert read_array(path).values.shape == (4, 5)
+
+
+def test_distances_along_a_line_are_no_labels(tmp_path):
+    np.savetxt(path := tmp_path / "x.txt", np.abs(np.subtract.outer(range(9), range(9))))
+    assert read_array(path).values.shape == (9, 9)
+
+
 def test_a_matrix_of_counts_keeps_its_first_row(saved):
     assert read_array(saved("0 1 2\n1 0 5\n2 5 0\n")).values.shape == (3, 3)
 

@@ -35,6 +35,10 @@ def test_an_id_that_fits_two_people_is_refused_unless_exact(saved):
         read_phenotypes([saved("id,age\n1,5\n")], both)
 
 
+def test_ses_is_a_phenotype_and_no_session(saved):
+    assert table(saved("id,SES\n1,3\n"), sessions=["a"] * 3).SES["sub-001"] == 3
+
+
 def test_tables_stack_and_merge(saved):
     one, two = saved("id,age\n1,5\n", "a.csv"), saved("id,Age\n30,7\n", "b.csv")
     merged = table(one, two, saved("id\tsex\tage\n1\tF\t5.0\n30\tnone\t-999\n"))

@@ -85,6 +85,14 @@ def test_the_time_axis_is_asked_for_and_not_guessed(run, stored):
     assert "--layout" in run("--timeseries {subject}.txt")[1]
 
 
+@pytest.mark.parametrize("numbers", [range(5, 25), [*range(9), *range(12, 23)]])
+def test_numbered_volumes_are_not_taken_for_regions(run, stored, numbers):
+    pd.DataFrame(X, numbers).to_csv("01.ts")
+    assert run("--timeseries {subject}.ts")[0] == ExitCode.USAGE
+    assert run("--timeseries {subject}.ts --regions regions.csv")[0] == 0
+    np.testing.assert_array_equal(stored("01", "mean")[0], X)
+
+
 def test_columns_that_vary_between_scans_are_joined_by_name(run, stored):
     SERIES.drop(columns="lh_b").to_csv("01.ts", index=False)
     SERIES.to_csv("02.ts", index=False)
