@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsconn import Context, Regions, edge_indices, to_edges, to_matrix
+from bidsconn import Context, Regions, to_edges
 from bidsconn.stats import Design, permutation_p
 from bidsconn.stats.spatial import DistanceTrend, relabellings
+from bidsconn.stats.surrogates import Surrogates
 
 BATCH_EDGES = 2**21
 
@@ -39,15 +40,14 @@ def relabelling_test(
     FC keeps its trend with distance, so that only what SC adds to distance counts.
     """
     distances = regions.distances
-    trend = np.zeros(len(fc)) if distances is None else DistanceTrend(to_edges(distances))(fc)
-    rest, (first, second) = to_matrix(fc - trend), edge_indices(len(regions))
-    places = first * len(regions) + second
+    trend = None if distances is None else DistanceTrend(to_edges(distances))
+    surrogates = Surrogates.of(fc, trend)
     norms = np.linalg.norm(predictors, axis=1, keepdims=True)
     units = predictors / np.where(norms > 0, norms, 1)
 
     def largest(orders: np.ndarray) -> np.ndarray:
-        edges = np.array([rest.take(row, 0).take(row, 1).take(places) for row in orders])
-        edges += trend
+        edges = np.array([surrogates.edges(labels) for labels in orders])
+        edges -= edges.mean(axis=1, keepdims=True)
         squares = np.einsum("de,de->d", edges, edges)
         return ((edges @ units.T) ** 2).max(axis=1) / np.where(squares > 0, squares, 1)
 
@@ -65,6 +65,7 @@ def specificity_test(
     `matches` is linear in both sides, so adjusting it adjusts them. None if too few people can
     trade places for a p-value under 0.05.
     """
+    design = _with_squares(design)
     if design.dof < 3:
         return None
     rotation, rows = design.exchangeable()
@@ -73,3 +74,14 @@ def specificity_test(
     if (orders == np.arange(rows.n)).all(axis=1).mean() >= 0.05:
         return None
     return Test(float(adjusted.trace()), adjusted[np.arange(rows.n), orders].sum(axis=1))
+
+
+def _with_squares(design: Design) -> Design:
+    """People at either extreme of a covariate fit the common pattern less, in both SC and FC.
+
+    That alone would make their own SC look the better one. An indicator's square adds nothing.
+    """
+    scores = design.matrix[:, len(design.site_names) :]
+    covariates = np.c_[scores, scores**2]
+    varying = np.ptp(covariates, axis=0) > 1e-9
+    return Design(design.n, covariates[:, varying], sites=design.sites, families=design.families)

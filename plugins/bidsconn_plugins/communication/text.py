@@ -109,8 +109,10 @@ def methods(cohort: Cohort, options: Options, models: Models) -> str:
             f"Whether {LABELS[models.matched]} from a person's own SC fitted their FC better than "
             f"from another's was tested with {options.permutations:,} permutations of people.",
             cohort.design.describe(),
+            "The squares of covariates were adjusted for too."
+            * bool(cohort.design.covariate_names),
         ]
-    return " ".join(sentences).strip()
+    return " ".join(filter(None, sentences))
 
 
 def notes(cohort: Cohort, models: Models) -> list[str]:

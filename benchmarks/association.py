@@ -1,0 +1,70 @@
+"""The network-based statistic beside bctpy, and the tests of all edges at the paper's size."""
+
+import contextlib
+import io
+
+import numpy as np
+from bct import nbs_bct
+
+from benchmarks.timing import Row, show, timed
+from bidsconn import Context, to_edges, to_matrix
+from bidsconn.stats import Design
+from bidsconn_plugins.association.linear import Contrast
+from bidsconn_plugins.association.resampling import draw_nulls, mass_test
+
+PEOPLE, PERMUTATIONS, THRESHOLD = 40, 999, 3.1
+# The peer takes as long for each permutation as for the data, so it is given this few.
+PEER_PERMUTATIONS = {100: 3, 400: 0, 1000: 0}
+PEER_REGIONS = 400
+
+
+def planted(people, size):
+    """Two groups of like size, which differ in the edges among the first ten regions."""
+    groups = np.arange(people) % 2.0
+    affected = to_edges(np.outer(np.arange(size) < 10, np.arange(size) < 10))
+    noise = np.random.default_rng(size).normal(size=(people, len(affected)))
+    return noise + 1.5 * np.outer(groups, affected), groups
+
+
+def ours(edges, groups, covariates=None):
+    design = Design(len(groups), covariates)
+    nulls = draw_nulls(design, PERMUTATIONS, np.random.default_rng(0))
+    contrast = Contrast("", groups, design.matrix)
+    return mass_test(edges, [contrast], design.families, nulls, Context(), THRESHOLD)
+
+
+def peer(edges, groups, permutations):
+    """The network of each edge, 0 where it has none."""
+    stacks = [np.dstack([to_matrix(row) for row in edges[groups == group]]) for group in (0, 1)]
+    with contextlib.redirect_stdout(io.StringIO()), np.errstate(invalid="ignore"):
+        return to_edges(nbs_bct(*stacks, THRESHOLD, k=permutations, seed=0)[1])
+
+
+def rows():
+    ours(*planted(PEOPLE, 20))
+    per_edge = None
+    for size, permutations in PEER_PERMUTATIONS.items():
+        edges, groups = planted(PEOPLE, size)
+        tests, seconds = timed(lambda: ours(edges, groups))  # noqa: B023
+        if size <= PEER_REGIONS:
+            expected, taken = timed(lambda: peer(edges, groups, permutations))  # noqa: B023
+            found = np.nan_to_num(tests["network"][0])
+            assert ((found > 0) == (expected > 0)).all()
+            assert (
+                len(set(zip(found, expected, strict=True))) == len(set(found)) == len(set(expected))
+            )
+            per_edge = taken / (1 + permutations) / edges.shape[1]
+            note = f"same networks; peer scaled from {1 + permutations} of its passes"
+        else:
+            note = f"peer scaled by edges from {PEER_REGIONS} regions"
+        work = f"Network-based statistic, {PEOPLE} people, {size:,} regions, 999 permutations"
+        peer_seconds = per_edge * edges.shape[1] * (1 + PERMUTATIONS)
+        yield Row(work, seconds, "bctpy", peer_seconds, 20, note=note)
+    edges, groups = planted(55, 625)
+    covariates = np.random.default_rng(0).normal(size=(55, 2))
+    seconds = timed(lambda: ours(edges, groups, covariates))[1]
+    yield Row("association of all edges, 55 people, 625 regions, 2 covariates", seconds)
+
+
+if __name__ == "__main__":
+    show(rows())

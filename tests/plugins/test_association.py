@@ -1,0 +1,138 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bidsconn import Cohort, Simulation, Skip, UsageError, edge_indices, to_matrix
+
+PEOPLE = 30
+RNG = np.random.default_rng(0)
+ROWS = np.arange(PEOPLE)
+AGE, EDGES = RNG.uniform(20, 60, PEOPLE), RNG.normal(0, 0.1, (PEOPLE, 28))
+PHENOTYPES = pd.DataFrame(
+    {
+        "age": AGE,
+        "months": 12 * AGE,
+        "score": RNG.normal(size=PEOPLE),
+        "constant": 1,
+        "rare": np.where(ROWS < 4, AGE, np.nan),
+        "gappy": np.where(ROWS < 12, AGE, np.nan),
+        "site": np.where(ROWS < 15, "north", "south"),
+        "by_site": np.where(ROWS < 15, "case", "control"),
+        "nearly": np.where(ROWS < 13, "case", "control"),
+        "kind": ["=SUM(1)", "<b>$x^$", "none"] * 9 + ["none", "none", "odd"],
+        "typed": ["unknown", *map(str, ROWS[1:])],
+        "outlier": ROWS == 0,
+    }
+).astype({"outlier": float})
+
+
+def cohort_of(edges=EDGES, rows=ROWS, **settings):
+    fc, ids = [to_matrix(edges[row], 1) for row in rows], [f"sub-{row:02d}" for row in rows]
+    return Cohort.from_arrays(
+        fc=fc, ids=ids, phenotypes=PHENOTYPES.iloc[rows], nprocs=1, **settings
+    )
+
+
+def run(phenotype, edges=EDGES, options=None, **settings):
+    cohort = cohort_of(edges, **settings)
+    return cohort.run("association", phenotype=phenotype, permutations=199, **options or {})
+
+
+@pytest.fixture(scope="module")
+def planted():
+    simulation = Simulation(subjects=60, regions=32, volumes=300, group_effect=1.5, sites=2)
+    roles = {"group_column": "group", "covariates": ["age"], "site_column": "site"}
+    return simulation, simulation.cohort(nprocs=1, **roles)
+
+
+@pytest.mark.parametrize("combat", [False, True])
+def test_the_planted_edges_are_recovered(planted, combat):
+    simulation, cohort = planted
+    result = cohort.run("association", features="fc", permutations=199, combat=combat)
+    rows, columns = edge_indices(32)
+    touched = simulation.affected[rows] | simulation.affected[columns]
+    t, q = (result.matrices[name][rows, columns] for name in ("fcT", "fcQ"))
+    raised = (q < 0.05) & (t > 0)
+    leading = to_matrix(raised).sum(axis=0).argsort()[-4:]
+    assert simulation.affected[leading].all()
+    assert touched[raised].mean() > 0.9
+    assert result.summary["p"] < 0.01
+    assert result.summary["network_p"] < 0.01
+
+
+def test_the_planted_regions_lead_a_regional_feature(planted):
+    simulation, cohort = planted
+    result = cohort.run("association", features="communication.decoupling", permutations=199)
+    table = result.tables["communicationDecoupling"].frame
+    assert set(table["t"].abs().nlargest(4).index) == set(np.flatnonzero(simulation.affected))
+    assert (table["p_max"][simulation.affected] < 0.05).all()
+
+
+def test_the_default_is_regional_coupling_and_its_figures_draw(planted):
+    result = planted[1].run("association", permutations=19)
+    assert result.summary["feature"] == "coupling.regional"
+    assert result.summary["mean_contrast"] == "patient − control"
+    assert all(figure.draw().axes for figure in result.figures)
+
+
+def test_a_slope_is_in_fishers_z_per_unit_and_not_adjusted_for_itself():
+    result = run("age", np.tanh(EDGES + 0.01 * AGE[:, None]), covariates=["age", "score"])
+    assert result.summary["feature"] == "fc"
+    assert result.summary["mean_effect"] == pytest.approx(0.01, abs=0.001)
+    assert "'age' is the phenotype" in " ".join(result.notes)
+
+
+def test_each_level_of_a_factor_is_compared_with_the_commonest():
+    result = run("kind", EDGES + 0.2 * (PHENOTYPES["kind"] == "=SUM(1)").to_numpy()[:, None])
+    table = result.tables["overall"].frame
+    assert table["contrast"].tolist() == ["<b>$x^$ − none", "=SUM(1) − none"]
+    assert (table["p_max"] < 0.05).tolist() == [False, True]
+    assert "left out: odd" in " ".join(result.notes)
+    result.figures[0].draw().draw_without_rendering()
+    with pytest.raises(UsageError, match="Did you mean 'none'"):
+        run("kind", options={"reference": "nome"})
+
+
+@pytest.mark.parametrize(
+    ("phenotype", "settings", "words"),
+    [
+        ("", {}, "needs a phenotype or a second session"),
+        ("constant", {}, "'constant' is constant"),
+        ("rare", {}, "only 4 of 30 people have a value for 'rare'"),
+        ("months", {"covariates": ["score", "age"]}, "'months' is collinear with 'age'"),
+        ("by_site", {"site_column": "site"}, "confounded with site"),
+        ("site", {"site_column": "site"}, "confounded with site"),
+        ("typed", {}, "write n/a in place of unknown"),
+        ("outlier", {}, "one person alone"),
+        ("age", {"options": {"combat": True}}, "two sites"),
+    ],
+)
+def test_what_cannot_be_tested_is_refused(phenotype, settings, words):
+    with pytest.raises(Skip, match=words):
+        run(phenotype, **settings)
+
+
+def test_what_weakens_the_test_is_named():
+    gappy = run("gappy")
+    assert gappy.summary["n"] == 12
+    assert "most of them" in " ".join(gappy.notes)
+    assert "confounded with site (76%" in " ".join(run("nearly", site_column="site").notes)
+
+
+@pytest.mark.parametrize("phenotype", ["", "by_site"])
+def test_sessions_are_paired_by_person(monkeypatch, phenotype):
+    shift = 0.05 + 0.1 * (ROWS < 15)[:, None]
+    later = EDGES + shift + np.random.default_rng(1).normal(0, 0.03, EDGES.shape)
+    sessions = {"later": cohort_of(later, ROWS[:1:-1])}
+    monkeypatch.setattr(Cohort, "other_sessions", lambda self: sessions)
+    result = cohort_of(rows=ROWS[:-1]).run("association", phenotype=phenotype, permutations=199)
+    found = {one["question"]: one for one in result.summary["comparisons"]}
+    assert found["change"]["n"] == 27
+    assert found["change"]["mean_effect"] == pytest.approx(0.1, abs=0.01)
+    assert found["change"]["p"] < 0.01
+    assert 0.7 < found["change"]["icc"] < 0.95
+    assert "sub-00, sub-01, sub-29" in " ".join(result.notes)
+    if phenotype:
+        assert found["phenotype"]["p"] > 0.05
+        assert found["interaction"]["mean_effect"] == pytest.approx(0.1, abs=0.01)
+        assert found["interaction"]["mean_p"] < 0.01

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+from scipy.sparse.csgraph import connected_components
+
+from bidsconn import Context, edge_indices, to_matrix
+from bidsconn.stats import Design
+from bidsconn_plugins.association import linear, network, resampling
+from bidsconn_plugins.association.reliability import intraclass
+
+GROUPS = (np.arange(36) < 11).astype(float)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def run(values, design, nulls, tested=GROUPS, threshold=None):
+    contrast = linear.Contrast("", tested, design.matrix)
+    return resampling.mass_test(values, [contrast], design.families, nulls, Context(), threshold)
+
+
+def hc2(values, design):
+    model = sm.OLS(values, np.c_[GROUPS, design.matrix], missing="drop")
+    return model.fit(cov_type="HC2")
+
+
+def test_two_plain_groups_give_welchs_t(rng):
+    values, design = rng.normal(size=(36, 5)), Design(36)
+    tests = run(values, design, resampling.draw_nulls(design, 19, rng))
+    expected = stats.ttest_ind(values[:11], values[11:], equal_var=False).statistic
+    np.testing.assert_allclose(tests["t"][0], expected)
+
+
+def test_effects_are_those_of_complete_cases(rng):
+    values, design = (
+        rng.normal(size=(36, 5)),
+        Design(36, rng.normal(size=36), sites=np.arange(36) % 2),
+    )
+    values[::5, 1], values[:11, 2], values[:, 3], values[5:26, 4] = np.nan, np.nan, 7, np.nan
+    tests = run(values, design, resampling.draw_nulls(design, 19, rng))
+    for column in (0, 1):
+        expected = hc2(values[:, column], design)
+        assert tests["effect"][0, column] == pytest.approx(expected.params[0])
+        assert tests["d"][0, column] == pytest.approx(expected.params[0] / expected.scale**0.5)
+        margin = tests["effect_high"][0, column] - expected.params[0]
+        assert 2 < margin / expected.bse[0] < 2.3
+    assert np.isnan([tests[key][0, 2:] for key in ("effect", "t", "p", "q", "p_max")]).all()
+
+
+def test_draws_are_refits_of_flipped_and_permuted_residuals(rng):
+    values, design = rng.normal(size=(36, 2)), Design(36, rng.normal(size=(36, 2)))
+    signs, orders = resampling.draw_nulls(design, 5, rng)
+    residuals = design.residualize(values)
+    moved = [residuals * signs[:, :, None], residuals[orders.argsort(axis=1)]]
+    expected = [
+        [max(abs(hc2(column, design).tvalues[0]) for column in draw.T) for draw in null]
+        for null in moved
+    ]
+    np.testing.assert_allclose(run(values, design, [signs, orders]).maxima, expected, rtol=1e-4)
+
+
+def test_a_small_noisy_group_does_not_inflate_the_family_wise_error(rng):
+    design = Design(36)
+    signs, orders = resampling.draw_nulls(design, 99, rng)
+    cohorts = rng.normal(size=(100, 36, 100)) * (1 + 2 * GROUPS[:, None])
+
+    def rate(nulls):
+        return np.mean([run(values, design, nulls)["p_max"].min() < 0.0501 for values in cohorts])
+
+    assert rate([signs, orders]) < 0.1 < rate([orders])
+
+
+def test_twins_keep_the_rate_and_the_coverage(rng):
+    design = Design(36, families=np.arange(36) // 2)
+    values = rng.normal(size=(18, 2000))[design.families] + 0.3 * rng.normal(size=(36, 2000))
+    tests = run(values, design, resampling.draw_nulls(design, 499, rng), design.families % 2.0)
+    assert 0.03 < (tests["p"] <= 0.05).mean() < 0.065
+    assert 0.03 < (tests["effect_low"] * tests["effect_high"] > 0).mean() < 0.065
+
+
+def test_the_largest_network_is_counted_in_edges(rng):
+    marked, first = rng.random((20, 435)) < np.linspace(0, 0.06, 20)[:, None], edge_indices(30)[0]
+    expected = [
+        np.bincount(connected_components(to_matrix(row))[1][first[row]], minlength=1).max()
+        for row in marked
+    ]
+    assert network.largest_networks(marked).tolist() == expected
+
+
+def test_a_planted_network_is_found_across_blocks_of_edges(rng):
+    first, second = edge_indices(50)
+    planted, design = (second == 49) & (first % 3 == 0), Design(36)
+    values = rng.normal(size=(36, 1225)) + 2.5 * np.outer(GROUPS, planted)
+    tests = run(values, design, resampling.draw_nulls(design, 99, rng), threshold=3.5)
+    assert (tests["network"][0, planted] == 1).all()
+    assert tests["p_network"][0, planted].max() < 0.05
+    assert not (tests["p_network"][tests["network"] > 1] < 0.05).any()
+
+
+def test_intraclass_correlations_are_those_of_the_analysis_of_variance(rng):
+    sessions = rng.normal(size=(20, 1)) + rng.normal(size=(20, 2)) + np.array([0, 1])
+    people, visits = np.kron(np.eye(20), np.ones((2, 1))), np.tile([0, 1], 20)
+    error = sm.OLS(sessions.ravel(), np.c_[people, visits]).fit().scale
+    rows, columns = 2 * sessions.mean(axis=1).var(ddof=1), 20 * sessions.mean(axis=0).var(ddof=1)
+    found = intraclass(sessions[:, :1], sessions[:, 1:], np.ones((20, 1)))
+    low = rows / error / stats.f.ppf(0.975, 19, 19)
+    assert found["icc"] == pytest.approx((rows - error) / (rows + error))
+    assert found["icc_low"] == pytest.approx((low - 1) / (low + 1))
+    assert found["icc_agreement"] == pytest.approx(
+        (rows - error) / (rows + error + (columns - error) / 10)
+    )

@@ -1,0 +1,126 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from bidsconn import Cohort, Simulation, Skip, to_edges
+from bidsconn.stats import Design
+from bidsconn_plugins.communication import harmonics, measures, nulls, regression
+
+SIMULATION = Simulation(subjects=12, regions=24, volumes=400)
+SC = [SIMULATION.sc(person) for person in range(12)]
+SERIES = [SIMULATION.series(person) for person in range(12)]
+
+
+def run(series=SERIES, sc=SC, regions=SIMULATION.atlas, nprocs=1, **given):
+    cohort = Cohort.from_arrays(series, sc, regions=regions, nprocs=nprocs, **given)
+    return cohort.run("communication", permutations=99, folds=12)
+
+
+def r2(first, second):
+    return np.corrcoef(first, second)[0, 1] ** 2
+
+
+@pytest.fixture(scope="module")
+def result():
+    return run()
+
+
+def test_it_finds_structure_and_the_person(result):
+    summary = result.summary
+    assert summary["r2_pair"] > summary["r2_best"] > 2 * summary["r2_distance"]
+    assert summary["r2_template_p"] < 0.02
+    assert summary["specificity_p"] < 0.02
+    assert summary["specificity"] == pytest.approx(summary["r_own"] - summary["r_other"])
+
+
+def test_scores_are_those_of_plain_correlations(result):
+    fc = np.array([to_edges(np.corrcoef(series.T)) for series in SERIES])
+    scaled = (fc - fc.mean(axis=1, keepdims=True)) / fc.std(axis=1, keepdims=True)
+    modes = [harmonics.eigenmodes(sc) for sc in SC]
+    weights = [
+        np.diag(basis.T @ regression.standardized(np.corrcoef(series.T)) @ basis)
+        for basis, series in zip(modes, SERIES, strict=True)
+    ]
+    mapped = modes[0] @ np.diag(np.mean(weights[1:], axis=0)) @ modes[0].T
+    first = result.tables["participants"].frame.iloc[0]
+    expected = {
+        "distance": to_edges(SIMULATION.atlas.distances),
+        "communicability": to_edges(measures.communicability(SC[0])),
+        "group_mean": fc[1:].mean(axis=0),
+        "eigenmodes": to_edges(mapped),
+    }
+    for name, edges in expected.items():
+        assert first[f"r2_{name}"] == pytest.approx(r2(edges, scaled[0]), rel=1e-5)
+
+
+def test_regional_fits_are_least_squares_on_the_training_people():
+    raw = np.random.default_rng(0).normal(size=(6, 4, 12, 12))
+    raw += raw.transpose(0, 1, 3, 2)
+    raw[:, 3] += raw[:, 0] - raw[:, 2]
+    people = np.array(
+        [regression.correlations(np.array([*map(regression.standardized, one)])) for one in raw]
+    )
+    folds = [(np.arange(1, 6), np.array([0])), (np.array([0]), np.arange(1, 6))]
+    scores = regression.held_out_r2(people, list(combinations(range(3), 2)), folds)
+    rows = raw[:, :, 0, 1:]
+    rows = (rows - rows.mean(axis=2, keepdims=True)) / rows.std(axis=2, keepdims=True)
+    train = np.hstack(rows[1:])
+    slopes = np.linalg.lstsq(train[[0, 2]].T, train[3])[0]
+    assert scores[0, 1] == pytest.approx(r2(slopes @ rows[0, [0, 2]], rows[0, 3]), rel=1e-5)
+
+
+def test_decoupling_is_that_of_the_filtered_series(result):
+    series, modes = SERIES[0], harmonics.eigenmodes(SC[0])
+    spectrum = (series - series.mean(axis=0)) / series.std(axis=0) @ modes
+    shares = np.cumsum((spectrum**2).sum(axis=0)) / (spectrum**2).sum()
+    smooth = np.arange(24) <= np.abs(shares - 0.5).argmin()
+    low, high = (np.linalg.norm(spectrum * half @ modes.T, axis=0) for half in (smooth, ~smooth))
+    np.testing.assert_allclose(result.features["decoupling"].values[0], np.log2(high / low))
+
+
+def test_unit_and_workers_change_nothing(result):
+    other = run(sc=[sc * 10.0**power for power, sc in enumerate(SC)], nprocs=2).summary
+    for key in ("r2_best", "r2_pair", "r2_eigenmodes", "r2_template_p", "specificity_p"):
+        assert other[key] == pytest.approx(result.summary[key], rel=1e-5)
+
+
+def test_a_curved_effect_of_a_covariate_is_not_taken_for_specificity():
+    rng, p = np.random.default_rng(0), []
+    for _ in range(20):
+        age = rng.normal(size=30)
+        sc, fc = age[:, None] ** 2 + rng.normal(size=(2, 30, 40))
+        p.append(nulls.specificity_test(sc @ fc.T, Design(30, age), 99, rng).p)
+    assert 0.3 < np.mean(p) < 0.7
+
+
+def test_without_coordinates_or_enough_people_parts_are_null():
+    result = run(SERIES[:3], SC[:3], None)
+    summary = result.summary
+    assert summary["r2_distance"] is summary["r2_navigation"] is summary["specificity_p"] is None
+    assert summary["r2_best"] > 0
+    assert len(result.notes) == 2
+
+
+def test_a_disconnected_region_is_named_and_has_no_index():
+    cut = SC[1].copy()
+    cut[5] = cut[:, 5] = 0
+    result = run(sc=[SC[0], cut, *SC[2:]])
+    assert np.argwhere(np.isnan(result.features["decoupling"].values)).tolist() == [[1, 5]]
+    assert "sub-002" in result.notes[0]
+    assert result.tables["regions"].frame.notna().all(axis=None)
+
+
+@pytest.mark.parametrize(("factor", "words"), [(-1, "negative weights"), (0, "no edge")])
+def test_unusable_sc_is_refused_by_name(factor, words):
+    with pytest.raises(Skip, match=f"sub-001 has {words}"):
+        run(sc=[factor * SC[0], *SC[1:]])
+
+
+def test_figures_draw(result):
+    assert all(figure.draw().axes for figure in result.figures)
+
+
+def test_on_real_data_structure_beats_distance_but_not_other_people(btc):
+    summary = btc.run("communication", permutations=99).summary
+    assert summary["r2_distance"] < summary["r2_best"] < summary["r2_group_mean"]
