@@ -40,7 +40,7 @@ def held_out_third(cohort):
         for key, within in (("auc", False), ("auc_within_site", True)):
             found = auc_estimate(scores[name], labels, design, within_sites=within)
             table[name, key] = [found.value, *found.interval, found.null, found.p]
-    return pd.DataFrame(table, ["value", "low", "high", "null", "p"], float).T
+    return pd.DataFrame(table, ["value", "low", "high", "null", "p"], dtype=float).T
 
 
 def selected_on_everyone(task):
@@ -116,7 +116,7 @@ def tangent_row():
 
     theirs, peer_seconds = timed(peer)
     agreement = np.corrcoef(fit.scores[MODEL][:, 0], theirs[:, 0])[0, 1]
-    note = f"the peer has a geometric mean and tunes by leave-one-out; scores correlate {agreement:.2f}"
+    note = f"peer: geometric mean, tuned by leave-one-out; scores correlate {agreement:.2f}"
     work = f"Tangent classifier, {len(cohort)} people, one fold, 999 permutations"
     return Row(work, seconds, "nilearn and scikit-learn", peer_seconds, 2, note=note)
 

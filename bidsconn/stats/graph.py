@@ -120,72 +120,87 @@ def _neighbour_efficiency(roots: np.ndarray) -> np.ndarray:
 @jit
 def _binary_metrics(linked: np.ndarray) -> np.ndarray:
     size = len(linked)
-    metrics = np.zeros((4, size))
-    everyone = np.arange(size).astype(np.uint32)
-    neighbours, degrees = np.empty((size, size + 1), np.uint32), np.empty(size, np.int64)
-    _list_neighbours(linked, everyone, neighbours, degrees)
-    sums, reach = np.empty((3, size)), np.empty((2, size), np.uint64)
-    _search(neighbours, degrees, size, reach, sums)
+    metrics, sums = np.zeros((4, size)), np.empty((size, 4))
+    bits, sets = np.empty((size // 64 + 1, size), np.uint64), np.empty((3, size), np.uint64)
+    members = np.arange(size).astype(np.uint64)
+    _pack(linked, members, size, bits)
+    _search(bits, size, sets, sums)
     for node in range(size):
-        metrics[0, node] = degrees[node]
-        if degrees[node]:
-            metrics[2, node] = sums[0, node] ** 2 / ((size - 1) * sums[1, node])
-    local, local_degrees = np.empty_like(neighbours), np.empty_like(degrees)
+        degree, reached, steps = sums[node, 0], sums[node, 1], sums[node, 2]
+        if degree:
+            metrics[0, node], metrics[2, node] = degree, reached**2 / ((size - 1) * steps)
+    # Clustering and local efficiency come from the same search, among each region's neighbours.
     for node in range(size):
-        count = degrees[node]
-        if count > 1:
-            _list_neighbours(linked, neighbours[node, :count], local, local_degrees)
-            _search(local, local_degrees, count, reach, sums)
-            metrics[1, node] = local_degrees[:count].sum() / (count * (count - 1))
-            metrics[3, node] = sums[2, :count].sum() / (count * (count - 1))
+        count = 0
+        for other in range(size):
+            members[count] = other
+            count += linked[node, other]
+        _pack(linked, members, count, bits)
+        _search(bits, count, sets, sums)
+        for member in range(count if count > 1 else 0):
+            metrics[1, node] += sums[member, 0]
+            metrics[3, node] += sums[member, 3]
+        metrics[1, node] /= max(count * (count - 1), 1)
+        metrics[3, node] /= max(count * (count - 1), 1)
     return metrics
 
 
 @jit
-def _list_neighbours(
-    linked: np.ndarray, nodes: np.ndarray, neighbours: np.ndarray, degrees: np.ndarray
-) -> None:
-    """Write the adjacency lists of the subgraph on `nodes`, numbered by their places in it."""
-    for a in range(len(nodes)):
-        row, count = nodes[a], np.uint64(0)
-        for b in range(len(nodes)):
-            neighbours[a, count] = b
-            count += np.uint64(linked[row, nodes[b]])
-        degrees[a] = count
+def _pack(linked: np.ndarray, members: np.ndarray, size: int, bits: np.ndarray) -> None:
+    """Write the subgraph on the first `size` members: ``bits[w, m]`` is 64 of the links of m."""
+    for word in range(np.uint64((size + 63) // 64)):
+        first = word << np.uint64(6)
+        for member in range(np.uint64(size)):
+            row, packed = members[member], np.uint64(0)
+            for bit in range(min(np.uint64(64), np.uint64(size) - first)):
+                packed |= np.uint64(linked[row, members[first + bit]]) << bit
+            bits[word, member] = packed
 
 
 @jit
-def _search(
-    neighbours: np.ndarray, degrees: np.ndarray, size: int, reach: np.ndarray, sums: np.ndarray
-) -> None:
-    """Search breadth first from 64 sources at a time, each a bit of one word per node.
+def _search(bits: np.ndarray, size: int, sets: np.ndarray, sums: np.ndarray) -> None:
+    """Search breadth first from every node, with sets of nodes held as bits.
 
-    Writes to `sums` how many others each node reaches, and the sums of distance and its inverse.
+    Writes to `sums` each node's degree, how many it reaches, and the sums of their distances and of
+    the inverses. `sets` is room for the front, the unseen nodes and the next front. Each step goes
+    out from the front or in from the unseen, whichever are fewer.
     """
-    one = np.uint64(1)
-    sums[:, :size] = 0
-    for first in range(0, size, 64):
-        sources = min(64, size - first)
-        complete = ~np.uint64(0) >> np.uint64(64 - sources)
-        reach[0, :size] = 0
-        for bit in range(sources):
-            reach[0, first + bit] = one << np.uint64(bit)
-        steps, growing = 0, True
-        while growing:
-            old, new = steps & 1, ~steps & 1
-            steps, growing = steps + 1, False
-            inverse = 1 / steps
-            for node in range(size):
-                before = after = reach[old, node]
-                if before != complete:
-                    for edge in range(degrees[node]):
-                        after |= reach[old, neighbours[node, edge]]
-                    found = _count_bits(after ^ before)
-                    sums[0, node] += found
-                    sums[1, node] += found * steps
-                    sums[2, node] += found * inverse
-                    growing |= found > 0
-                reach[new, node] = after
+    one, six, words = np.uint64(1), np.uint64(6), np.uint64((size + 63) // 64)
+    for source in range(np.uint64(size)):
+        found = 0
+        for word in range(words):
+            sets[0, word], sets[1, word] = bits[word, source], ~bits[word, source]
+            found += _count_bits(bits[word, source])
+        sets[1, source >> six] ^= one << (source & np.uint64(63))
+        sets[1, words - one] &= ~np.uint64(0) >> np.uint64(-size % 64)
+        degree, reached, steps, inverse, level = found, found, found, float(found), 1
+        while found and reached < size - 1:
+            outward, found, level = found < size - 1 - reached, 0, level + 1
+            for word in range(words):
+                unseen, new = sets[1, word], np.uint64(0)
+                if outward:
+                    for other in range(words):
+                        front = sets[0, other]
+                        while front and unseen & ~new:
+                            new |= bits[word, (other << six) + _lowest_bit(front)]
+                            front &= front - one
+                else:
+                    rest = unseen
+                    while rest:
+                        bit, touching = _lowest_bit(rest), np.uint64(0)
+                        for other in range(words):
+                            touching |= bits[other, (word << six) + bit] & sets[0, other]
+                        new |= np.uint64(touching != 0) << bit
+                        rest &= rest - one
+                sets[1, word], sets[2, word] = unseen & ~new, unseen & new
+                found += _count_bits(unseen & new)
+            for word in range(words):
+                sets[0, word] = sets[2, word]
+            reached += found
+            steps += found * level
+            inverse += found / level
+        sums[source, 0], sums[source, 1] = degree, reached
+        sums[source, 2], sums[source, 3] = steps, inverse
 
 
 @jit
@@ -196,3 +211,8 @@ def _count_bits(word: np.uint64) -> int:
         word &= word - np.uint64(1)
         count += 1
     return count
+
+
+@jit
+def _lowest_bit(word: np.uint64) -> np.uint64:
+    return np.uint64(_count_bits(~word & (word - np.uint64(1))))
