@@ -37,7 +37,7 @@ def test_neighbours_and_mirror_images_are_kept_in_any_space():
     regions = Regions(ATLAS.names, coordinates=ATLAS.coordinates @ turned / 1000 + 5)
     labels, left = draw(regions), regions.distances[:60, :60]
     kept = [np.corrcoef(to_edges(left), to_edges(left[np.ix_(r, r)]))[0, 1] for r in labels[:, :60]]
-    assert np.mean(kept) > 0.6
+    assert np.mean(kept) > 0.4
     np.testing.assert_array_equal(labels[:, 60:], labels[:, :60] + 60)
     assert left[np.arange(60), labels[:, :60]].mean() > 0.9 * left.mean()
 

@@ -92,7 +92,7 @@ def measure_within(cohort: Cohort, options: Options, context: Context) -> Within
         fcs = [fc[person], *map(surrogates.edges, own)]
         others = np.roll(lineup, person)
         others = others[families[others] != families[person]][:MOST_MISMATCHES]
-        mismatched = np.array([fc[other].take(linked) for other in others], ndmin=2)
+        mismatched = fc[others[:, None], linked]
         distance = np.zeros(len(weights)) if geometry.distances is None else geometry.distances
         return (
             within.statistics(weights, surrogates, geometry, labels),

@@ -1,0 +1,176 @@
+import io
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import mutual_info_score
+
+from benchmarks.cohorts import btc_arrays
+from bidsconn import Cohort, Regions, Simulation, Skip, edge_indices, to_edges, to_matrix
+from bidsconn.stats import Design
+from bidsconn.stats.spatial import relabellings
+from bidsconn.stats.surrogates import Surrogates, edge_coupling
+from bidsconn_plugins.coupling import across, within
+
+TRUTH = Simulation(subjects=14, regions=24, volumes=150)
+SC = np.array([TRUTH.sc(person) for person in range(14)])
+FC = np.array([np.corrcoef(TRUTH.series(person).T) for person in range(14)])
+
+
+def run(sc=SC, fc=FC, regions=TRUTH.atlas, **options):
+    cohort = Cohort.from_arrays(sc=list(sc), fc=list(fc), regions=regions, nprocs=1)
+    return cohort.run("coupling", **{"permutations": 99} | options)
+
+
+def draw_all(result):
+    for figure in result.figures:
+        figure.draw().savefig(io.BytesIO(), dpi=20)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return run()
+
+
+def test_statistics_equal_scipy(result):
+    structural, functional = SC.sum(axis=1), (np.abs(FC) * (SC > 0)).sum(axis=1)
+    edges = [[stats.pearsonr(sc[sc > 0], fc[sc > 0])[0] for fc in FC] for sc in SC]
+    left = TRUTH.atlas.hemispheres == "L"
+    expected = {
+        "edge_r": np.mean(np.diag(edges)),
+        "edge_r_sd": np.std(np.diag(edges), ddof=1),
+        "edge_r_mismatched": np.mean(np.array(edges)[~np.eye(14, dtype=bool)]),
+        "roi_r": stats.pearsonr(structural, functional, axis=1)[0].mean(),
+        "roi_r_left": stats.pearsonr(structural[:, left], functional[:, left], axis=1)[0].mean(),
+        "across_roi_r": stats.pearsonr(structural, functional, axis=0)[0].mean(),
+    }
+    assert {key: result.summary[key] for key in expected} == pytest.approx(expected, abs=1e-5)
+    precision = np.linalg.inv(np.corrcoef([structural[0], functional[0], (SC[0] > 0).sum(axis=1)]))
+    partial = -precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
+    assert result.features["roi_r_adjusted"].values[0] == pytest.approx(partial, abs=1e-5)
+    edge = result.tables["edges"].frame.iloc[0]
+    i, j = (TRUTH.atlas.names.index(edge[end]) for end in ("first", "second"))
+    assert edge["rho"] == pytest.approx(stats.spearmanr(SC[:, i, j], FC[:, i, j])[0])
+
+
+def test_rank_coupling_is_spearman_over_each_regions_edges(result):
+    expected = [
+        stats.spearmanr(sc[sc > 0], fc[sc > 0])[0] if (sc > 0).sum() >= 5 else np.nan
+        for sc, fc in zip(SC[3], FC[3], strict=True)
+    ]
+    np.testing.assert_allclose(result.features["regional"].values[3], expected, atol=1e-12)
+
+
+def test_null_equals_the_statistics_of_surrogates_formed_in_full():
+    geometry, sc = within.Geometry.of(TRUTH.atlas), to_edges(SC[0])
+    surrogates = Surrogates.of(to_edges(FC[0]), geometry.trend)
+    labels = relabellings(TRUTH.atlas, 5, np.random.default_rng(0))
+    values = within.statistics(sc, surrogates, geometry, labels)
+    _, shared = edge_coupling(SC[0], FC[0], TRUTH.atlas, 5, np.random.default_rng(0))
+    np.testing.assert_allclose(values[0], shared, atol=1e-5)
+    for row, found in zip(labels, values.T, strict=True):
+        functional = to_matrix(np.abs(surrogates.edges(row)) * (sc > 0)).sum(axis=1)
+        assert found[2] == pytest.approx(stats.pearsonr(SC[0].sum(1), functional)[0], abs=1e-5)
+
+
+def test_fc_changes_hands_before_it_is_masked():
+    order = np.roll(np.arange(14), 3)
+    sc, fc = SC[:, 0, 1:], FC[:, 0, 1:]
+    expected = stats.pearsonr(sc.sum(axis=1), (np.abs(fc[order]) * (sc > 0)).sum(axis=1))[0]
+    found = across.region_correlations(sc, fc, Design(14), order[None])
+    assert found[1] == pytest.approx(expected, abs=1e-5)
+
+
+def test_planted_coupling_is_found_and_drawn(result):
+    assert all(finding.significant for finding in result.findings)
+    assert len(result.findings) == 3 and len(result.figures) == 6 and not result.notes
+    draw_all(result)
+
+
+def test_sc_and_fc_that_only_fall_with_distance_are_not_coupled():
+    rng, regions = np.random.default_rng(0), Simulation(regions=40).atlas
+    geometry, p = within.Geometry.of(regions), []
+    closeness = np.exp(-geometry.distances / 35)
+    for _ in range(150):
+        sc = closeness * rng.lognormal(0, 0.6, len(closeness))
+        sc *= sc > np.quantile(sc, 0.7)
+        fc = closeness + rng.normal(0, 0.05 + 0.1 * closeness)
+        labels = np.vstack([np.arange(40), relabellings(regions, 39, rng)])
+        values = within.statistics(sc, Surrogates.of(fc, geometry.trend), geometry, labels)
+        assert values[0, 0] > 0.1
+        p.append((values >= values[:, :1]).mean(axis=1))
+    assert (np.array(p) <= 0.05).mean(axis=0).max() < 0.1
+
+
+@pytest.mark.parametrize("test", ["hsic", "mi"])
+def test_edge_options_find_what_ranks_miss(test):
+    rng, design = np.random.default_rng(0), Design(80)
+    x, y = rng.normal(size=(2, 80, 200))
+    x[:, 0] = np.linspace(-2, 2, 80)
+    y[:, 0] = x[:, 0] ** 2 + y[:, 0] / 10
+    rho, p = across.edge_test(test, x, y, design, design.permutations(199, rng))
+    assert abs(rho[0]) < 0.1 and p[0] < 1e-3 and (p[1:] < 0.05).mean() < 0.09
+
+
+def test_edge_mutual_information_equals_sklearn():
+    ranks = np.random.default_rng(0).permuted(np.tile(np.arange(45) + 0.5, (2, 1)), axis=1)
+    x, y = (across._bin_indicators(values[:, None]) for values in ranks)
+    found = across._table_statistic("mi", x, y, [0], np.arange(45)[None])
+    assert found[0, 0] == pytest.approx(mutual_info_score(*(ranks // 15).astype(int)), abs=1e-6)
+
+
+def test_one_person_without_geometry():
+    result = run(SC[:1], FC[:1], Regions.numbered(24))
+    assert result.summary["edge_r_p"] == 0.01
+    for key in ("across_roi_r_p", "edges_significant", "edge_r_adjusted", "edge_r_mismatched"):
+        assert result.summary[key] is None
+    assert len(result.notes) == 3
+    draw_all(result)
+
+
+def test_binary_sc_has_no_edge_correlation():
+    result = run(sc=(SC > 0).astype(float))
+    assert result.summary["edge_r_p"] is result.summary["roi_r_adjusted"] is None
+    assert result.summary["roi_r_p"] is not None and "edge_r is not defined" in result.notes[0]
+    draw_all(result)
+
+
+def test_one_sc_for_everyone_is_not_tested_across_people():
+    summary = run(sc=[SC[0]] * 14).summary
+    assert summary["across_roi_r_p"] is summary["edges_significant"] is None
+    assert summary["edge_r"] > 0
+
+
+def test_dense_negative_disconnected_and_empty_sc():
+    first, second = edge_indices(24)
+    dense = run(sc=[to_matrix(to_edges(sc) - 1e-3) for sc in SC]).summary
+    assert dense["roi_r_adjusted"] == pytest.approx(dense["roi_r"])
+    cut = [to_matrix(to_edges(sc) * (first * second > 0)) for sc in SC]
+    cut[1] = to_matrix(np.eye(len(first))[30])
+    result = run(sc=cut)
+    assert result.tables["regions"].frame.loc[0, ["rank_coupling", "p"]].isna().all()
+    assert np.isnan(result.features["edge_r"].values).tolist() == (np.arange(14) == 1).tolist()
+    with pytest.raises(Skip, match="vary"):
+        run(sc=[1 - np.eye(24)] * 14)
+
+
+def test_workers_do_not_change_the_numbers():
+    results = [TRUTH.cohort(nprocs=n).run("coupling", permutations=49) for n in (1, 2)]
+    assert results[0].summary == results[1].summary
+
+
+def test_reference_values(btc):
+    summary = btc.run("coupling", permutations=99).summary
+    found = [summary[key] for key in ("edge_r", "roi_r", "across_roi_r")]
+    assert found == pytest.approx([0.2213, 0.6867, 0.2019], abs=5e-5)
+
+
+def test_white_noise_claims_nothing(data):
+    arrays = btc_arrays(data) | {
+        "series": list(np.random.default_rng(0).normal(size=(36, 180, 68)))
+    }
+    result = Cohort.from_arrays(**arrays, nprocs=1).run("coupling", permutations=199)
+    assert result.summary["roi_r"] == pytest.approx(result.summary["roi_r_null"], abs=0.02)
+    assert result.summary["roi_r"] > 0.5
+    assert not any(finding.significant for finding in result.findings)
+    assert result.summary["edges_significant"] == result.summary["regions_significant"] == 0
