@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import struct
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from bidsconn.errors import BidsconnError, DataError
 from bidsconn.files.access import check_readable
 from bidsconn.limits import MAX_CONFIG_DEPTH, MAX_TABLE_BYTES
+
+# The element types of version 5.
+_TYPES = {*range(1, 8), 9, *range(12, 19)}
+_MATRIX, _COMPRESSED = 14, 15
 
 
 def mat_names(path: Path) -> list[str]:
@@ -38,6 +43,8 @@ def read_mat(path: Path, names: Iterable[str] | None = None) -> dict[str, np.nda
             return dict(pair for name in chosen for pair in _from_hdf5(hdf5, name, name))
         from scipy.io import loadmat
 
+        with path.open("rb") as file:
+            _check_elements(file)
         _check_size(*(shape for name, shape in _shapes(path).items() if name in chosen))
         loaded = loadmat(path, variable_names=chosen, appendmat=False) if chosen else {}
         return dict(pair for name in chosen for pair in _flattened(name, loaded[name]))
@@ -72,6 +79,21 @@ def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
 
     variables = whosmat(path, appendmat=False)
     return {name: shape for name, shape, _ in variables if not name.startswith("__")}
+
+
+def _check_elements(file: BinaryIO) -> None:
+    """Walk the tags of a version 5 file: one of an unknown type would crash SciPy's reader."""
+    header = file.read(128)
+    order = {b"IM": "<", b"MI": ">"}.get(header[126:])
+    if order is None or 0 in header[:4]:
+        return
+    while len(tag := file.read(8)) == 8:
+        kind, size = struct.unpack(f"{order}2I", tag)
+        if kind & 0xFFFF not in _TYPES:
+            raise ValueError(f"damage at byte {file.tell() - 8}")
+        # A small element fits in its tag; a matrix is entered; only compressed data lack padding.
+        if kind < 0x10000 and kind != _MATRIX:
+            file.seek(size if kind == _COMPRESSED else size + -size % 8, 1)
 
 
 def _check_size(*shapes: Iterable[int]) -> None:

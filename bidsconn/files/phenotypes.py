@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,9 +71,10 @@ class Phenotypes:
         index = pd.Index(ids, name="participant_id")
         series = {}
         for name in self.columns:
-            numeric = all(NUMBER.fullmatch(value.text) for value in self._values(name).values())
-            kind = float if numeric else str
-            cells = [kind(row[name].text) if name in row else float("nan") for row in rows]
+            texts = Counter(value.text for value in self._values(name).values())
+            numeric = all(map(NUMBER.fullmatch, texts))
+            meaning = {text: float(text) for text in texts} if numeric else _usual_spellings(texts)
+            cells = [meaning[row[name].text] if name in row else float("nan") for row in rows]
             series[name] = pd.Series(cells, index, dtype=float if numeric else object)
         return pd.DataFrame(series, index)
 
@@ -164,4 +167,14 @@ def _add_table(phenotypes: Phenotypes, path: Path, roster: Roster) -> None:
 def _agree(one: Value, other: Value) -> bool:
     if NUMBER.fullmatch(one.text) and NUMBER.fullmatch(other.text):
         return float(one.text) == float(other.text)
-    return one.text.casefold() == other.text.casefold()
+    return _level(one.text) == _level(other.text)
+
+
+def _usual_spellings(texts: Counter[str]) -> dict[str, str]:
+    """Each text's most common spelling, so that ``Control.`` and ``control`` are one group."""
+    usual = {_level(text): text for text, _ in reversed(texts.most_common())}
+    return {text: usual[_level(text)] for text in texts}
+
+
+def _level(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())

@@ -205,6 +205,15 @@ def test_structs_text_and_cells_are_read(tmp_path, version):
         np.testing.assert_array_equal(read_array(path, key).values, X)
 
 
+@pytest.mark.parametrize("end", [177, 248])
+def test_a_matlab_file_with_zeroed_bytes_is_refused(tmp_path, end):
+    savemat(path := tmp_path / "x.mat", {"x": np.eye(3)})
+    content = path.read_bytes()
+    path.write_bytes(content[:176] + bytes(end - 176) + content[end:])
+    with pytest.raises(DataError, match="damage at byte 176"):
+        read_array(path)
+
+
 def test_a_matlab_file_cannot_lead_to_other_files(tmp_path):
     save_v73(tmp_path / "other.mat", {"x": X})
     with h5py.File(path := tmp_path / "x.mat", "w") as file:

@@ -39,6 +39,13 @@ def test_ses_is_a_phenotype_and_no_session(saved):
     assert table(saved("id,SES\n1,3\n"), sessions=["a"] * 3).SES["sub-001"] == 3
 
 
+def test_slips_of_typing_make_no_new_level(saved):
+    people = table(
+        saved("id,group\n1,Healthy  control.\nA02,healthy control\n30,healthy control\n")
+    )
+    assert set(people.group) == {"healthy control"}
+
+
 def test_tables_stack_and_merge(saved):
     one, two = saved("id,age\n1,5\n", "a.csv"), saved("id,Age\n30,7\n", "b.csv")
     merged = table(one, two, saved("id\tsex\tage\n1\tF\t5.0\n30\tnone\t-999\n"))
