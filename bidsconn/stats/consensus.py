@@ -13,6 +13,7 @@ import numpy as np
 
 from bidsconn.errors import Skip
 from bidsconn.model.edges import to_matrix
+from bidsconn.stats import matching
 from bidsconn.stats.design import Design
 
 BLOCK_VALUES = 2**22
@@ -107,6 +108,23 @@ def consensus_strengths(
         for block in _by_region(fc)
     ]
     return np.concatenate(sums, axis=1).T.copy()
+
+
+def curved(design: Design) -> Design:
+    """The design with the square of each covariate that has more than two values.
+
+    Regional sums bend with age, and a bend that SC and FC share would pass for a prediction.
+    """
+    columns = [(x - x.mean()) ** 2 for x in design.covariates.T if len(np.unique(x)) > 2]
+    covariates = np.column_stack([design.covariates, *columns])
+    return Design(design.n, covariates, sites=design.sites, families=design.families)
+
+
+def describe_adjustment(design: Design) -> str:
+    """Word, for a methods paragraph, a `curved` adjustment and permutations in matched strata."""
+    squares = " Continuous covariates also entered as squares." * (curved(design).dof < design.dof)
+    fitted = " The adjustment was fitted on training participants." * (design.dof < design.n - 1)
+    return matching.describe(design) + squares + fitted
 
 
 def scaled_residuals(sums: np.ndarray, design: Design) -> np.ndarray:

@@ -9,7 +9,9 @@ from math import ceil
 import numpy as np
 
 from bidsconn import Cohort, Context, Result, Skip
-from bidsconn.stats.consensus import consensus_strengths, scaled_residuals, strengths
+from bidsconn.stats import Design
+from bidsconn.stats.consensus import consensus_strengths, curved, scaled_residuals, strengths
+from bidsconn.stats.matching import matched
 from bidsconn_plugins.cca import Options
 from bidsconn_plugins.cca.results import Classical, Sparse, describe
 from bidsconn_plugins.cca.solvers import canonical_pairs, classical_weights
@@ -36,7 +38,7 @@ Division = tuple[list[Training], list[np.ndarray]]
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Run sparse CCA, and classical CCA where there are enough people."""
-    design, everyone = cohort.design, np.arange(len(cohort))
+    design, everyone = curved(cohort.design), np.arange(len(cohort))
     repeats = options.repeats or min(MOST_REPEATS, ceil(ENOUGH_SCORES / len(cohort)))
     rng = context.rng("cca", "folds")
     folds = [[test for _, test in design.folds(options.folds, rng)] for _ in range(repeats)]
@@ -51,7 +53,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         raise Skip(cause, "Raise cca.folds, or adjust for fewer covariates.")
     rng = context.rng("cca", "halves")
     halves = [half for _ in range(options.halves) for half in design.split(0.5, rng)]
-    whole, *rest = _trainings(cohort, [everyone, *groups, *halves], options)
+    whole, *rest = _trainings(cohort, design, [everyone, *groups, *halves], options)
     if not (whole.sc.any() and whole.fc.any()):
         raise Skip(
             "no region's summed SC, or none's summed FC, varies across people",
@@ -59,7 +61,8 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         )
     remaining = iter(rest)
     divisions = [(list(islice(remaining, len(omitted))), parts) for parts in folds]
-    permuted = design.permutations(options.permutations, context.rng("cca", "permutations"))
+    strata = matched(cohort.design, strengths(cohort.sc.edges))
+    permuted = strata.permutations(options.permutations, context.rng("cca", "permutations"))
     orders = np.vstack([everyone, permuted])
     pairs = min(options.pairs, len(cohort.regions), dof - 1)
     sparse = _sparse(whole, divisions, list(remaining), orders, pairs, options, context)
@@ -69,8 +72,10 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     return describe(sparse, plain, cohort, options, repeats)
 
 
-def _trainings(cohort: Cohort, groups: list[np.ndarray], options: Options) -> list[Training]:
-    design, sc = cohort.design, cohort.sc.edges
+def _trainings(
+    cohort: Cohort, design: Design, groups: list[np.ndarray], options: Options
+) -> list[Training]:
+    sc = cohort.sc.edges
     sc_sums = scaled_residuals(strengths(sc), design)
     fc_sums = consensus_strengths(sc, cohort.fc.edges, groups, options.prevalence, options.density)
     for sums in fc_sums:

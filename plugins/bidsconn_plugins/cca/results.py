@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsconn import Cohort, Figure, Finding, Result, Table
 from bidsconn.stats import permutation_p
-from bidsconn.stats.consensus import describe_support
+from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.cca import Options, figures
 
@@ -175,5 +175,5 @@ def _methods(cohort: Cohort, options: Options, repeats: int, has_classical: bool
         f"procedure for {options.permutations} permutations of FC among participants. "
         + "Classical CCA was validated and tested in the same way. " * has_classical
         + f"The weights' stability was measured over {options.halves} divisions into halves. "
-        + cohort.design.describe()
+        + describe_adjustment(cohort.design)
     ).strip()

@@ -8,10 +8,12 @@ from bidsconn import Cohort, Context, Result, Skip
 from bidsconn.stats import Design
 from bidsconn.stats.consensus import (
     consensus_strengths,
+    curved,
     incident_edges,
     scaled_residuals,
     strengths,
 )
+from bidsconn.stats.matching import matched
 from bidsconn_plugins.inference import Options
 from bidsconn_plugins.inference.prediction import Scores, draw_split, own_mask_sums, predict
 from bidsconn_plugins.inference.results import describe
@@ -22,16 +24,17 @@ VALUES_PER_TASK = 2**23
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Predict in both directions, with FC summed over the consensus and over own edges."""
-    design, sc, fc = cohort.design, cohort.sc.edges, cohort.fc.edges
+    design, sc, fc = curved(cohort.design), cohort.sc.edges, cohort.fc.edges
     rng = context.rng("inference", "splits")
     splits = [
         draw_split(design, options.test_share, options.folds, rng) for _ in range(options.repeats)
     ]
-    permuted = design.permutations(options.permutations, context.rng("inference", "permutations"))
-    orders = np.vstack([np.arange(design.n), permuted])
     trained = [split.train for split in splits]
     fc_sums = consensus_strengths(sc, fc, trained, options.prevalence, options.density)
     sc_sums, incident = strengths(sc), incident_edges(sc.shape[1])
+    strata = matched(cohort.design, sc_sums)
+    permuted = strata.permutations(options.permutations, context.rng("inference", "permutations"))
+    orders = np.vstack([np.arange(design.n), permuted])
 
     def score(block: np.ndarray) -> tuple[Scores, Scores]:
         x = np.ascontiguousarray(scaled_residuals(sc_sums[:, block], design))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsconn import Cohort, Figure, Finding, Result, Table
 from bidsconn.stats import fdr, permutation_p
-from bidsconn.stats.consensus import describe_support
+from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.missing import defined_mean
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.inference import Options, figures
@@ -41,6 +41,11 @@ def describe(shared: Scores, own: Scores, cohort: Cohort, options: Options) -> R
         summary[f"r2_{name}_null"] = defined_mean(model.null, 0)
         if name in draws:
             summary[f"r2_{name}_p"] = permutation_p(draws[name][0], draws[name][1:])
+    if cohort.design.covariates.size:
+        # Permuting residuals is soundest where they are the target's, as for FC from SC.
+        for end in ("_p", "_paper_p"):
+            keys = f"r2_fc_from_sc{end}", f"r2_sc_from_fc{end}"
+            summary[keys[1]] = np.maximum(summary[keys[0]], summary[keys[1]])
     p = np.array([regional_p(shared.ridge_draws[:, row]) for row in range(2)])
     q = fdr(p)
     predicted = (q < LEVEL) & (shared.ridge_draws[0] > 0)
@@ -172,7 +177,6 @@ def _paper_finding(summary: dict[str, Any]) -> Finding:
 
 
 def _methods(cohort: Cohort, options: Options) -> str:
-    adjusted = cohort.design.dof < len(cohort) - 1
     return (
         f"Following Reddi, each region's summed absolute FC ({cohort.fc_measure}) was predicted "
         f"across participants from its summed SC ({cohort.sc_measure}), and the reverse, by ridge "
@@ -183,9 +187,7 @@ def _methods(cohort: Cohort, options: Options) -> str:
         "participant's own edges, which depends on their SC, is reported for comparison. Ridge "
         f"regression was tested against {options.permutations} permutations of FC among "
         "participants, with the false discovery rate controlled over regions and both directions. "
-        + cohort.design.describe()
-        + " The adjustment was fitted on training participants, and residuals were permuted."
-        * adjusted
+        + describe_adjustment(cohort.design)
     ).strip()
 
 

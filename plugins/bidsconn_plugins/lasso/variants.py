@@ -107,11 +107,11 @@ def _gains(
         sample.grams.whole,
     )
 
+    test = sample.test
+
     def total(some: np.ndarray) -> np.ndarray:
         penalties = sparse_penalties(train, some, tuned[some], TEST_PREDICTORS)
-        return len(some) * relabelled_r_squared(
-            train, sample.test, some, penalties, stacked, labels
-        )
+        return len(some) * relabelled_r_squared(train, test, some, penalties, stacked, labels)
 
     scores = np.sum(_over(targets, total, context, "lasso: relabellings"), axis=0) / len(targets)
     return {name: scores[:, 0] - scores[:, column] for column, name in enumerate(controls, 1)}

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+
+from benchmarks.inference import grid_search
+from bidsconn import Cohort, Simulation, Skip
+from bidsconn.stats import Design, fdr
+from bidsconn_plugins.inference.prediction import draw_split, regional_p
+from bidsconn_plugins.inference.regression import neighbours_r2, ridge_r2
+from bidsconn_plugins.inference.results import _finding
+
+QUICK = {"permutations": 99, "repeats": 10}
+SIMULATION = Simulation(48, 12, 300)
+SERIES = [SIMULATION.series(person) for person in range(48)]
+SC = np.array([SIMULATION.sc(person) for person in range(48)])
+
+
+def run(series=SERIES, sc=SC, nprocs=1, **options):
+    cohort = Cohort.from_arrays(series, list(sc), nprocs=nprocs)
+    return cohort.run("inference", **QUICK | options)
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_both_models_equal_a_grid_search(slope):
+    rng = np.random.default_rng(slope)
+    x = rng.normal(size=(41, 2))
+    y = slope * x[:, None] + rng.normal(size=(41, 3, 2))
+    folds, z = draw_split(Design(41), 0.25, 5, rng).folds, y[:, 2].copy()
+    for ridge, (a, b) in zip(ridge_r2(x, y, folds), ((x, z), (z, x)), strict=True):
+        ours = ridge[2, 1], neighbours_r2(a, b, folds)[1]
+        assert np.allclose(ours, grid_search(a[:, 1], b[:, 1], folds))
+
+
+def test_planted_dependence_is_found_whatever_the_workers():
+    result = run()
+    summary = result.summary
+    assert summary["r2_fc_from_sc"] > 0 > summary["r2_fc_from_sc_null"]
+    assert summary["r2_fc_from_sc_p"] == summary["r2_sc_from_fc_p"] == 0.01
+    assert summary["regions_significant"] >= summary["regions_predicted"] > 6
+    assert run(nprocs=2).summary == summary
+    assert all(figure.draw().axes for figure in result.figures)
+
+
+def test_own_edges_predict_white_noise_and_so_does_their_null():
+    summary = run(list(np.random.default_rng(0).normal(size=(48, 300, 12))), SC > 0).summary
+    assert summary["r2_fc_from_sc"] < 0 < summary["r2_fc_from_sc_paper_null"]
+    assert summary["r2_fc_from_sc_paper"] == pytest.approx(
+        summary["r2_fc_from_sc_paper_null"], abs=0.15
+    )
+    assert summary["r2_fc_from_sc_paper_p"] > 0.05
+
+
+def test_a_covariate_that_drives_both_is_adjusted_away():
+    rng, age = np.random.default_rng(2), np.linspace(0, 1, 48)
+    series = [rng.normal(size=(300, 12)) + years * rng.normal(size=(300, 1)) for years in age]
+    given = {"series": series, "sc": list(SC * (1 + 3 * age**2)[:, None, None])}
+    assert run(**given).summary["r2_fc_from_sc_p"] == 0.01
+    cohort = Cohort.from_arrays(**given, phenotypes={"age": age}, covariates=["age"])
+    summary = cohort.run("inference", **QUICK).summary
+    assert summary["r2_sc_from_fc_p"] >= summary["r2_fc_from_sc_p"] > 0.05
+
+
+def test_regional_p_values_are_fine_and_keep_the_error_rate():
+    rng = np.random.default_rng(1)
+    draws = rng.exponential(size=(200, 100, 50)) - rng.exponential(size=(200, 100, 50)) ** 2
+    assert np.mean([fdr(regional_p(null)).min() < 0.05 for null in draws]) < 0.08
+    draws[0, 0, 0] = 50
+    assert fdr(regional_p(draws[0]))[0] < 0.05
+
+
+def test_a_negative_r2_is_never_a_significant_finding():
+    summary = {"r2_fc_from_sc": -0.1, "r2_fc_from_sc_null": -0.3, "r2_fc_from_sc_p": 0.005}
+    finding = _finding(summary, "fc_from_sc", 0)
+    assert not finding.significant
+    assert "not above 0" in finding.detail
+
+
+def test_a_disconnected_region_is_missing():
+    sc = SC.copy()
+    sc[:, 3] = sc[:, :, 3] = 0
+    result = run(sc=sc)
+    missing = result.tables["regions"].frame.drop(columns="region").isna()
+    assert missing.iloc[3].all()
+    assert not missing.drop(3)["p_fc_from_sc"].any()
+    assert result.summary["r2_fc_from_sc_p"] == 0.01
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"series": SERIES[:1], "sc": SC[:1]}, "needs 12 people"),
+        ({"test_share": 0.02}, "to test on"),
+        ({"sc": SC[[0] * 48]}, "vary across people"),
+        ({"sc": -SC}, "negative"),
+    ],
+)
+def test_unusable_data_are_skipped(given, message):
+    with pytest.raises(Skip, match=message):
+        run(**given)

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from bidsconn import Cohort, Simulation, Skip, UsageError
+
+QUICK = {"permutations": 99, "folds": 3, "deltas": (), "floors": (0.1,)}
+SIMULATION = Simulation(12, 20, 200)
+SERIES = [SIMULATION.series(person) for person in range(12)]
+SC = np.array([SIMULATION.sc(person) for person in range(12)])
+
+
+def run(series=SERIES, sc=SC, nprocs=1, **options):
+    cohort = Cohort.from_arrays(series, list(sc), regions=SIMULATION.atlas, nprocs=nprocs)
+    return cohort.run("lasso", **QUICK | options)
+
+
+def test_planted_structure_is_found_whatever_the_workers():
+    result = run()
+    summary = result.summary
+    assert summary["r2_structural"] > summary["r2_random"] > 0
+    assert summary["gain_over_nonstructural_p"] == summary["gain_over_random_p"] == 0.01
+    assert run(nprocs=2).summary == summary
+    assert all(figure.draw().axes for figure in result.figures)
+
+
+def test_unrelated_fc_is_seldom_significant():
+    cohorts = (Simulation(8, 12, 100, coupling=0, seed=seed).cohort(nprocs=1) for seed in range(30))
+    p = [cohort.run("lasso", **QUICK).summary["gain_over_nonstructural_p"] for cohort in cohorts]
+    assert np.mean(np.less(p, 0.05)) <= 0.15
+    assert 0.35 < np.mean(p) < 0.65
+
+
+def test_held_out_people_do_not_shape_the_fit():
+    result = run()
+    tested = [int(name[4:]) - 1 for name in result.tables["people"].frame["participant_id"]]
+    series, sc = list(SERIES), SC.copy()
+    for person in tested:
+        series[person], sc[person] = series[person][:, ::-1], 100 * sc[person, ::-1, ::-1]
+    changed = run(series, sc)
+    assert changed.summary["r2_lasso"] < result.summary["r2_lasso"]
+    for name, coefficients in result.matrices.items():
+        assert np.array_equal(changed.matrices[name], coefficients)
+
+
+def test_correlation_matrices_alone_give_the_same_result():
+    fc = [np.corrcoef(series.T) for series in SERIES]
+    cohort = Cohort.from_arrays(sc=list(SC), fc=fc, regions=SIMULATION.atlas)
+    assert cohort.run("lasso", **QUICK).summary == pytest.approx(run().summary)
+
+
+def test_a_disconnected_region_has_no_structural_score():
+    sc = SC.copy()
+    sc[:, 3] = sc[:, :, 3] = 0
+    table = run(sc=sc).tables["regions"].frame
+    assert list(np.flatnonzero(table["r2_structural"].isna())) == [3]
+    assert table["r2_lasso"].notna().all()
+
+
+def test_dense_sc_is_capped_or_leaves_nothing_to_test():
+    assert run(sc=SC + 1).summary["support_density"] == pytest.approx(0.3)
+    result = run(sc=np.ones_like(SC))
+    assert result.summary["r2_nonstructural"] is result.summary["gain_over_random_p"] is None
+    assert all(figure.draw().axes for figure in result.figures)
+
+
+def test_without_coordinates_there_is_no_nearest_control():
+    result = Cohort.from_arrays(SERIES, list(SC)).run("lasso", **QUICK)
+    assert result.summary["r2_nearest"] is None
+    assert "coordinates" in " ".join(result.notes)
+
+
+def test_people_can_be_fitted_alone():
+    assert run(SERIES[:1], SC[:1], per_person=True).summary["r2_structural"] > 0
+    result = run(SERIES[:3], SC[:3], per_person=True)
+    assert result.features["r2_lasso"].values.shape == (3, 20)
+    assert result.summary["gain_over_nonstructural_p"] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"series": SERIES[:2], "sc": SC[:2]}, "3 unrelated people"),
+        ({"sc": -SC}, "negative"),
+        ({"sc": 0 * SC}, "no structural edge"),
+        ({"series": [series[:12] for series in SERIES], "per_person": True}, "too few to split"),
+    ],
+)
+def test_unusable_data_are_skipped(given, message):
+    with pytest.raises(Skip, match=message):
+        run(**given)
+
+
+def test_a_share_above_one_is_refused():
+    with pytest.raises(UsageError, match="deltas"):
+        run(deltas=(2,))
+
+
+def test_real_series_follow_structure_but_no_better_than_distance(btc):
+    summary = btc.run("lasso", **QUICK).summary
+    assert summary["r2_lasso"] > summary["r2_structural"] > summary["r2_nonstructural"] + 0.05
+    assert summary["gain_over_nonstructural_p"] < 0.05 < summary["gain_over_nearest_p"]

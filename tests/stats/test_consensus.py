@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from bidsconn import Skip, to_matrix
+from bidsconn.stats import Design
+from bidsconn.stats import consensus as module
+from bidsconn.stats.consensus import (
+    consensus,
+    consensus_strengths,
+    curved,
+    scaled_residuals,
+    strengths,
+)
+from bidsconn.stats.missing import defined_mean
+
+RNG = np.random.default_rng(0)
+SC = RNG.random((9, 45)) * (RNG.random((9, 45)) < 0.5)
+FC = RNG.normal(size=(9, 45))
+GROUPS = [np.arange(4), np.arange(2, 9)]
+
+
+def test_the_support_is_what_half_of_the_group_has():
+    shared = consensus(SC, GROUPS, density=1)
+    for support, group in zip(shared.support, GROUPS, strict=True):
+        assert np.array_equal(support, 2 * (SC[group] > 0).sum(axis=0) >= len(group))
+    assert not shared.capped
+
+
+def test_a_dense_support_keeps_its_strongest_edges_and_their_ties():
+    shared = consensus(SC + 1, GROUPS[:1], density=0.2)
+    assert shared.capped
+    assert set(np.flatnonzero(shared.support[0])) == set(np.argsort(SC[:4].sum(axis=0))[-9:])
+    assert consensus(np.ones((9, 45)), GROUPS).support.all()
+
+
+def test_negative_weights_are_refused():
+    with pytest.raises(Skip, match="negative"):
+        consensus(-SC, GROUPS)
+
+
+@pytest.mark.parametrize("block", [20, 2**22])
+def test_sums_equal_those_of_the_matrices(block, monkeypatch):
+    monkeypatch.setattr(module, "BLOCK_VALUES", block)
+    assert np.allclose(strengths(SC), [to_matrix(edges).sum(axis=0) for edges in SC])
+    expected = [
+        [to_matrix(np.abs(edges) * support).sum(axis=0) for edges in FC]
+        for support in consensus(SC, GROUPS).support
+    ]
+    assert np.allclose(consensus_strengths(SC, FC, GROUPS), expected)
+
+
+def test_a_curved_design_removes_a_parabola_and_leaves_indicators_alone():
+    age, sex = RNG.uniform(20, 60, 9), np.arange(9) % 2
+    design = curved(Design(9, np.c_[age, sex]))
+    scaled = scaled_residuals(np.c_[1e6 + age**2, FC[:, 0]], design)
+    assert design.dof == 5
+    assert np.allclose(scaled.std(axis=0), [0, 1])
+
+
+def test_defined_mean_skips_what_is_missing():
+    means = defined_mean(np.array([[1, np.nan], [np.nan, np.nan], [3, np.nan]]), 0)
+    assert np.array_equal(means, [2, np.nan], equal_nan=True)
