@@ -45,7 +45,7 @@ def repetition_time(
             return None, ["The volumes are unevenly spaced, so there is no repetition time."]
     if in_header and _plausible(in_header):
         return in_header, [
-            f"No sidecar has a repetition time; the header's is used: {in_header:g} s."
+            f"Warning: no sidecar has a repetition time, so the header's is used: {in_header:g} s."
         ]
     if strategy.extracts_only:
         return None, ["Neither a sidecar nor the header has a repetition time."]
