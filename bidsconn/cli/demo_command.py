@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 from pathlib import Path
 
 from bidsconn.cli import main
@@ -20,15 +21,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Show each command before it runs, so that it can be adapted to real data."""
-    import shlex
-
     study = arguments.dir.absolute()
     output = study / "derivatives" / "bidsconn"
     recipe = [f"--{name.replace('_', '-')}={value}" for name, value in RECIPE.items()]
     workers = ["--nprocs", arguments.nprocs] if arguments.nprocs else []
     for command in (
         ["simulate", str(study), "--images", *recipe],
-        [str(study), str(output), "participant", *workers],
+        # Drawing everyone's report would take longer than all the rest.
+        [str(study), str(output), "participant", "--participant-label", "01"],
+        [str(study), str(output), "participant", "--no-reports", *workers],
         [str(study), str(output), "group", *GROUP_OPTIONS, *workers],
     ):
         print(f"$ bidsconn {shlex.join(command)}", flush=True)

@@ -45,7 +45,7 @@ def measure_confounds(
     """
     base = {"global_signal": voxels, "csf": voxels[:, csf], "white_matter": voxels[:, white]}
     signals = {name: values.mean(axis=1) for name, values in base.items()}
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, values in (signals | dict(zip(_MOTION, motion.T, strict=True))).items():
         change = np.diff(values, prepend=np.nan)
         columns |= {name: values, f"{name}_derivative1": change, f"{name}_power2": values**2}

@@ -65,7 +65,7 @@ def read_blocks(path: Path) -> Iterator[Block]:
             yield from read(file)
             while compressed and file.read(BLOCK_BYTES):  # the checksum is tested at the end
                 pass
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error) as error:  # type: ignore[misc]
         raise _at(path, damaged(f"it is cut short or damaged ({error})")) from None
     except DataError as error:
         raise _at(path, error) from None

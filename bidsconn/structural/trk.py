@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from io import BufferedIOBase
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from nibabel.streamlines.trk import get_affine_trackvis_to_rasmm, header_2_dtype
@@ -54,6 +54,7 @@ def _read_header(file: BufferedIOBase) -> tuple[dict[str, Any], str]:
         raise DataError("it is not in TrackVis's .trk format", "Check the file's extension.")
     if len(content) < header_2_dtype.itemsize:
         raise damaged("it is cut short inside its header")
+    order: Literal["<", ">"]
     order = "<" if int.from_bytes(content[-4:], "little") == len(content) else ">"
     record = np.frombuffer(content, header_2_dtype.newbyteorder(order))[0]
     if record["hdr_size"] != len(content):
