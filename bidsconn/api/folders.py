@@ -12,7 +12,7 @@ from bidsconn.derivatives.dataset import check_format
 from bidsconn.errors import MissingInputError, UsageError, some
 from bidsconn.model.cohort import Cohort
 from bidsconn.workflow.discovery import find_datasets
-from bidsconn.workflow.roster import read_roster
+from bidsconn.workflow.inventory import take_inventory
 from bidsconn.workflow.studies import load_studies
 
 if TYPE_CHECKING:
@@ -50,10 +50,10 @@ def open_cohort(
     datasets = find_datasets(
         Path(bids_dir) if bids_dir else None, [*linked, *chosen.datasets], root
     )
-    roster = read_roster(root, datasets, chosen)
-    for fault in roster.faults:
+    inventory = take_inventory(root, datasets, chosen)
+    for fault in inventory.faults:
         log.warning("%s", fault)
-    studies = [stored.study for stored in load_studies(root, datasets, roster, chosen)]
+    studies = [stored.study for stored in load_studies(root, datasets, inventory, chosen)]
     if len(studies) > 1:
         choices = (", ".join(f"{k}={v!r}" for k, v in study.entities.items()) for study in studies)
         listed = some(f"({text.replace('ses=', 'session=')})" for text in choices)

@@ -113,22 +113,42 @@ class Design:
     def exchangeable(self) -> tuple[np.ndarray, Design]:
         """A matrix Q such that the rows of ``Q.T @ values`` are adjusted and may be permuted.
 
-        Also returns the sites and families of those rows, to permute by. With sites alone, Q
-        centres each site. With covariates it is a Huh-Jhun basis of the residual subspace: Theil's,
-        whose rows stay closest to the people whom they stand for, so that blocks still apply.
+        Also returns the blocks of those rows, to permute by. With sites alone, Q centres each
+        site. With covariates it is a Huh-Jhun basis of the residual subspace: Theil's, whose rows
+        stay closest to the people whom they stand for, so that sites still apply.
         """
         residual = np.eye(self.n) - self.basis @ self.basis.T
         if self.basis.shape[1] == len(self.site_names):
             return residual, Design(self.n, sites=self.sites, families=self.families)
+        if self.has_families:
+            parts, design = self._family_parts()
+            rotation, rows = design.exchangeable()
+            return parts.T @ rotation, rows
         from scipy.linalg import qr
 
-        # Give up the rows that determine the fit best, sparing members of families.
-        weights = 1 / np.bincount(self.families)[self.families]
-        pivots = qr(self.basis.T * weights, mode="r", pivoting=True)[1]
-        kept = np.sort(pivots[self.basis.shape[1] :])
-        values, vectors = np.linalg.eigh(residual[np.ix_(kept, kept)])
-        rotation = residual[:, kept] @ (vectors / np.sqrt(values)) @ vectors.T
-        return rotation, Design(len(kept), sites=self.sites[kept], families=self.families[kept])
+        # Give up the rows that determine the fit best.
+        kept = np.sort(qr(self.basis.T, mode="r", pivoting=True)[1][self.basis.shape[1] :])
+        vectors, values, _ = np.linalg.svd(self.basis[kept], full_matrices=False)
+        columns = residual[:, kept]
+        rotation = columns + (columns @ vectors * (1 / np.sqrt(1 - values**2) - 1)) @ vectors.T
+        return rotation, Design(len(kept), sites=self.sites[kept])
+
+    def _family_parts(self) -> tuple[np.ndarray, Design]:
+        """A rotation into each family's mean and the contrasts within it, and those rows' design.
+
+        Rotating relatives away from covariates would smear their likeness over everyone. These
+        rows are uncorrelated instead. Contrasts, and the means of each size of family, differ in
+        variance, so each kind is adjusted and permuted on its own.
+        """
+        from scipy.linalg import helmert
+
+        parts, kinds = np.zeros((self.n, self.n)), np.zeros(self.n, int)
+        for members in self._members:
+            parts[np.ix_(members, members)] = helmert(len(members), full=True)
+            kinds[members[0]] = len(members)
+        columns = (parts @ self.matrix).round(12)
+        covariates = np.hstack([columns * (kinds == kind)[:, None] for kind in np.unique(kinds)])
+        return parts, Design(self.n, covariates, sites=kinds * len(self.site_names) + self.sites)
 
     # Permuting
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bidsconn.derivatives.storage import read_json
-from bidsconn.entities import as_label, comparable
+from bidsconn.entities import as_label
 from bidsconn.errors import BidsconnError, ExitCode, MissingInputError, UsageError, some, suggest
+from bidsconn.files.identifiers import Roster
 from bidsconn.model.inputs import Dataset
 from bidsconn.readers.layout import participant_labels
 from bidsconn.selection import Selection, parse_filters
@@ -72,13 +73,13 @@ def choose_participants(roots: Collection[Path], wanted: Sequence[str]) -> list[
     if labels and exact == labels:
         return labels
     known = sorted({label for root in roots for label in participant_labels(root)})
-    for position, label in enumerate(labels):
-        alike = [other for other in known if _plain(other) == _plain(label)]
-        if label not in known and len(alike) != 1:
+    roster, found = Roster(f"sub-{label}" for label in known), []
+    for label in labels:
+        if (id := roster.find(label)) is None:
             cause = f"{some(roots)} has no participant '{label}'"
             raise BidsconnError(cause, suggest(label, known), code=ExitCode.NOTHING_MATCHED)
-        labels[position] = label if label in known else alike[0]
-    return list(dict.fromkeys(labels)) or known
+        found.append(id.removeprefix("sub-"))
+    return list(dict.fromkeys(found)) or known
 
 
 def selection_of(settings: Settings) -> Selection:
@@ -112,7 +113,3 @@ def _pipelines(root: Path, output: Path, depth: int = 2) -> Iterator[Dataset]:
             if dataset.pipeline != "bidsconn":
                 yield dataset
                 yield from _pipelines(folder, output, depth - 1) if depth > 1 else ()
-
-
-def _plain(label: str) -> str:
-    return comparable(as_label(label).lower())

@@ -18,8 +18,8 @@ from bidsconn.plugin.registry import installed
 from bidsconn.report.section import Section
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import find_datasets
+from bidsconn.workflow.inventory import take_inventory
 from bidsconn.workflow.logs import log_file
-from bidsconn.workflow.roster import read_roster
 from bidsconn.workflow.studies import StoredStudy, load_studies
 from bidsconn.workflow.versions import code_version
 
@@ -41,13 +41,13 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
             "there is no such folder", remedy, path=output, code=ExitCode.MISSING_INPUT
         )
     name = "group" + (f"_desc-{settings.label}" if settings.label else "")
-    roster = read_roster(root, datasets, settings)
+    inventory = take_inventory(root, datasets, settings)
     prepare(root, [])
     with locked(root, name), log_file(root, name):
-        failures = [*registry.failures, *roster.faults]
+        failures = [*registry.failures, *inventory.faults]
         for failure in failures:
             log.error("%s", failure)
-        studies = load_studies(root, datasets, roster, settings)
+        studies = load_studies(root, datasets, inventory, settings)
         page, codes = root / f"{name}.html", [int(failure.code) for failure in failures]
         page.unlink(missing_ok=True)  # a run that is killed must not leave the old findings up
         sweep(root, page.name, recursive=False)
@@ -63,7 +63,7 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
         else:
             from bidsconn.workflow.group_report import group_report
 
-            html, bibtex = group_report(root, chapters, roster, settings, failures)
+            html, bibtex = group_report(root, chapters, inventory, settings, failures)
             write_bytes(page.with_suffix(".bib"), bibtex.encode())
             write_bytes(page, html.encode())
             log.info("The report is %s", output / page.name)

@@ -14,24 +14,24 @@ from bidsconn.report.methods import bibliography, data_paragraph
 from bidsconn.report.pages import Chapter, group_page
 from bidsconn.report.section import Section
 from bidsconn.settings import Settings
-from bidsconn.workflow.roster import Roster
+from bidsconn.workflow.inventory import Inventory
 from bidsconn.workflow.studies import StoredStudy
 
 
 def group_report(
     root: Path,
     results: Sequence[tuple[StoredStudy, list[Section]]],
-    roster: Roster,
+    inventory: Inventory,
     settings: Settings,
     failures: Sequence[BidsconnError],
 ) -> tuple[str, str]:
     """The page, and the BibTeX of its methods."""
-    chapters = [_chapter(stored, sections, roster) for stored, sections in results]
+    chapters = [_chapter(stored, sections, inventory) for stored, sections in results]
     references = [entry for _, own in results for section in own for entry in section.references]
     return group_page(root, chapters, settings, failures), bibliography(references)
 
 
-def _chapter(stored: StoredStudy, sections: list[Section], roster: Roster) -> Chapter:
+def _chapter(stored: StoredStudy, sections: list[Section], inventory: Inventory) -> Chapter:
     study = stored.study
     runs = [e for own in stored.members.values() for e in own if e.measure == SERIES]
     missing = np.zeros((2, len(study.atlas.regions)), int)
@@ -40,13 +40,13 @@ def _chapter(stored: StoredStudy, sections: list[Section], roster: Roster) -> Ch
             if (present := person.present(need, study.weight)) is not None:
                 missing[row] += ~present
     gaps = zip(study.atlas.regions, *missing.tolist(), strict=True)
-    origin = roster.origins[runs[0].path] if runs else None
+    origin = inventory.origins[runs[0].path] if runs else None
     return Chapter(
         study=study,
         sections=sections,
         answers=answers(sections),
         data_paragraph=data_paragraph(study, runs, origin),
         notes=stored.notes.most_common(),
-        dropped={id: texts for id, texts in roster.dropped.items() if id in stored.members},
+        dropped={id: texts for id, texts in inventory.dropped.items() if id in stored.members},
         missing=[(name, fc, sc) for name, fc, sc in gaps if fc or sc],
     )

@@ -21,8 +21,8 @@ from bidsconn.model.roles import Roles
 from bidsconn.model.study import Study
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import Datasets
+from bidsconn.workflow.inventory import Inventory
 from bidsconn.workflow.people import Scope, Shelf, by_scope
-from bidsconn.workflow.roster import Roster
 
 Members = dict[str, list[Entry]]
 
@@ -38,28 +38,28 @@ class StoredStudy:
 
 
 def load_studies(
-    root: Path, datasets: Datasets, roster: Roster, settings: Settings
+    root: Path, datasets: Datasets, inventory: Inventory, settings: Settings
 ) -> list[StoredStudy]:
     """The studies, those with both FC and SC first, and the larger before the smaller."""
-    tables = [Path(path) for path in settings.participants] or _default_tables(datasets, roster)
-    phenotypes = read_phenotypes(tables, roster.known)
+    tables = [Path(path) for path in settings.participants] or _default_tables(datasets, inventory)
+    phenotypes = read_phenotypes(tables, inventory.known)
     roles = part_of(settings, Roles)
     for column in set(roles.covariates) - set(roles.categorical) - {"n_volumes", "mean_fd"}:
         phenotypes.check_covariate(column)
     found = [
         stored
-        for scope, members in _scopes(roster).items()
-        if (stored := _load(root, scope, members, roster, phenotypes, settings))
+        for scope, members in _scopes(inventory).items()
+        if (stored := _load(root, scope, members, inventory, phenotypes, settings))
     ]
     if not found:
         reasons = "; ".join(
-            sorted({text for texts in roster.dropped.values() for text in texts})[:3]
+            sorted({text for texts in inventory.dropped.values() for text in texts})[:3]
         )
         raise BidsconnError(
             "no participant's results match the selection" + f" ({reasons})" * bool(reasons),
             "Check the filters, --where and --exclude, and that the participant level succeeded.",
             path=root,
-            code=ExitCode.BAD_DATA if roster.faults else ExitCode.NOTHING_MATCHED,
+            code=ExitCode.BAD_DATA if inventory.faults else ExitCode.NOTHING_MATCHED,
         )
     marks = {id(stored): stored.fingerprint for stored in found}
     for stored in found:
@@ -75,17 +75,17 @@ def _same_but_session(one: StoredStudy, other: StoredStudy) -> bool:
     return {**one.study.entities, "ses": ""} == {**other.study.entities, "ses": ""}
 
 
-def _default_tables(datasets: Datasets, roster: Roster) -> list[Path]:
-    names = ["participants.tsv", *(f"{id}/{id}_sessions.tsv" for id in roster.entries)]
+def _default_tables(datasets: Datasets, inventory: Inventory) -> list[Path]:
+    names = ["participants.tsv", *(f"{id}/{id}_sessions.tsv" for id in inventory.entries)]
     return [
         path for dataset in datasets for name in names if (path := dataset.root / name).exists()
     ]
 
 
-def _scopes(roster: Roster) -> dict[Scope, Members]:
+def _scopes(inventory: Inventory) -> dict[Scope, Members]:
     """Sessions split people only where someone has more than one."""
     scopes: dict[Scope, Members] = defaultdict(dict)
-    for id, entries in roster.entries.items():
+    for id, entries in inventory.entries.items():
         for scope, own in by_scope(entries).items():
             scopes[scope][id] = own
     with_fc = {
@@ -97,7 +97,7 @@ def _scopes(roster: Roster) -> dict[Scope, Members]:
         if scope.atlas in with_fc and next(iter(members.values()))[0].datatype == "dwi":
             del scopes[scope]
             for id in members:
-                roster.drop(id, "no functional connectivity")
+                inventory.drop(id, "no functional connectivity")
     for general in {scope._replace(ses="") for scope in scopes}:
         sessions = [scope for scope in scopes if scope._replace(ses="") == general]
         ids = [id for scope in sessions for id in scopes[scope]]
@@ -111,18 +111,18 @@ def _load(
     root: Path,
     scope: Scope,
     members: Members,
-    roster: Roster,
+    inventory: Inventory,
     phenotypes: Phenotypes,
     settings: Settings,
 ) -> StoredStudy | None:
     table = _with_quality(phenotypes, members)
-    left_out = dict.fromkeys(roster.entries, "no data for this atlas, task and session")
-    left_out |= {id: "; ".join(reasons) for id, reasons in roster.dropped.items()}
+    left_out = dict.fromkeys(inventory.entries, "no data for this atlas, task and session")
+    left_out |= {id: "; ".join(reasons) for id, reasons in inventory.dropped.items()}
     left_out = {id: reason for id, reason in sorted(left_out.items()) if id not in members}
     if settings.where:
         kept = keep_where(table, settings.where)
         left_out |= dict.fromkeys(table.index[~kept], "does not meet --where")
-    left_out |= roster.unlike({id: own for id, own in members.items() if id not in left_out})
+    left_out |= inventory.unlike({id: own for id, own in members.items() if id not in left_out})
     members = {id: own for id, own in members.items() if id not in left_out}
     if not members:
         return None
@@ -144,11 +144,11 @@ def _load(
     notes = Counter(
         note
         for own in members.values()
-        for note in {note for entry in own for note in roster.origins[entry.path].notes}
+        for note in {note for entry in own for note in inventory.origins[entry.path].notes}
     )
     mark = fingerprint(
-        {entry.path: roster.origins[entry.path].files[entry.path] for entry in entries},
-        [roster.origins[entry.path].fingerprint for entry in entries],
+        {entry.path: inventory.origins[entry.path].files[entry.path] for entry in entries},
+        [inventory.origins[entry.path].fingerprint for entry in entries],
         table.to_csv(),
         digest(table_path(root, scope.atlas)),
         [

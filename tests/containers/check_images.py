@@ -240,10 +240,12 @@ import subprocess, sys
 from dask_jobqueue import SLURMCluster
 local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 flags = ["--host", "127.0.0.1", "--no-dashboard"]
-with SLURMCluster(cores=1, memory="2GB", scheduler_options=local, worker_extra_args=flags) as cluster:
+settings = {"scheduler_options": local, "worker_extra_args": flags}
+with SLURMCluster(cores=1, memory="2GB", **settings) as cluster:
     cluster.scale(jobs=2)
     for level in ("participant", "group"):
-        subprocess.run([*sys.argv[1:], level, "--scheduler", cluster.scheduler_address], check=True, timeout=400)
+        command = [*sys.argv[1:], level, "--scheduler", cluster.scheduler_address]
+        subprocess.run(command, check=True, timeout=400)
 """
 
 

@@ -69,20 +69,26 @@ def test_too_few_people_to_split_is_a_skip():
         Design(3).folds(5, np.random.default_rng(0))
 
 
-def test_exchangeable_rows_are_an_orthonormal_basis_of_the_residuals():
+@pytest.mark.parametrize("related", [False, True])
+def test_exchangeable_rows_are_orthonormal_and_free_of_the_covariates(related):
     design = random_design(4)
+    design = design if related else Design(30, design.covariates, sites=design.sites)
     rotation, blocks = design.exchangeable()
-    np.testing.assert_allclose(rotation.T @ rotation, np.eye(design.dof), atol=1e-10)
+    np.testing.assert_allclose(rotation.T @ rotation, np.eye(blocks.n), atol=1e-10)
     np.testing.assert_allclose(rotation.T @ design.matrix, 0, atol=1e-10)
-    assert blocks.n == design.dof
+    assert related or blocks.n == design.dof
 
 
-def test_a_kernel_test_in_the_residual_subspace_keeps_its_level():
-    rng, rejections = np.random.default_rng(0), 0
+@pytest.mark.parametrize("twins", [False, True])
+def test_a_kernel_test_in_the_residual_subspace_keeps_its_level(twins):
+    rng, rejections, families = np.random.default_rng(0), 0, np.arange(24) // (1 + twins)
     for _ in range(200):
         covariates = rng.normal(size=(24, 3))
-        x, y = (covariates @ rng.normal(size=(3, 80)) + rng.normal(size=(24, 80)) for _ in "xy")
-        rotation, blocks = Design(24, covariates).exchangeable()
+        x, y = (
+            covariates @ rng.normal(size=(3, 80)) + noise[0] + 2 * noise[1][families]
+            for noise in rng.normal(size=(2, 2, 24, 80))
+        )
+        rotation, blocks = Design(24, covariates, families=families).exchangeable()
         k, m = ((rotation.T @ v) @ (rotation.T @ v).T for v in (x, y))
         null = [(k * m[np.ix_(o, o)]).sum() for o in blocks.permutations(39, rng)]
         rejections += permutation_p((k * m).sum(), null) <= 0.05

@@ -25,7 +25,7 @@ _RERUN = "run the participant level again"
 
 
 @dataclass
-class Roster:
+class Inventory:
     """By participant id: usable entries, and sentences on what was dropped.
 
     `origins` maps an entry's path to its step, and `faults` lists people whose outputs are stale.
@@ -67,7 +67,7 @@ class Roster:
         return {id: f"series from {reader}, not {usual[0]}" for id, reader in others.items()}
 
 
-def read_roster(root: Path, datasets: Datasets, settings: Settings) -> Roster:
+def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Inventory:
     """Read the participants' records, and apply the selection and ``--exclude``."""
     known = sorted(f"sub-{label}" for label in participant_labels(root))
     if not known:
@@ -77,36 +77,38 @@ def read_roster(root: Path, datasets: Datasets, settings: Settings) -> Roster:
             path=root,
             code=ExitCode.MISSING_INPUT,
         )
-    roster, selection = Roster(known), selection_of(settings)
+    inventory, selection = Inventory(known), selection_of(settings)
     atlases = {name.lower() for name in atlas_names(settings.atlas)}
     excluded = read_exclusions(Path(settings.exclude), known) if settings.exclude else None
-    if excluded and excluded.unknown:
-        log.warning("%s: no results exist for %s", settings.exclude, some(excluded.unknown))
-    for label in choose_participants([root], settings.participant_label):
+    labels = choose_participants([root], settings.participant_label)
+    for label in labels:
         record = Record.read(root, label)
         steps = []
         for step in record.steps.values():
             atlas = as_label(step.entities.get("atlas", "")).lower()
             if (atlases and atlas and atlas not in atlases) or _is_cheap(step):
                 continue
+            listed = excluded is not None and excluded.matches({**step.entities, "sub": label})
             if step.datatype and not selection.accepts(step.datatype, step.entities):
                 continue
-            if excluded and excluded.matches({**step.entities, "sub": label}):
-                roster.drop(record.id, f"{step.title} is listed in --exclude")
+            if listed:
+                inventory.drop(record.id, f"{step.title} is listed in --exclude")
             elif step.status == "done":
                 steps.append(step)
             elif step.basis is None:
-                roster.drop(record.id, f"{step.title} was {step.status}: {step.message}")
+                inventory.drop(record.id, f"{step.title} was {step.status}: {step.message}")
         if excluded and excluded.matches({"sub": label}):
-            roster.dropped[record.id] = ["listed in --exclude"]
+            inventory.dropped[record.id] = ["listed in --exclude"]
         else:
-            _admit(roster, record, steps, datasets)
+            _admit(inventory, record, steps, datasets)
+    if excluded and (idle := [*excluded.unknown, *excluded.unmatched(labels)]):
+        log.warning("%s: no results match %s. Check the spelling.", settings.exclude, some(idle))
     if not settings.participant_label:
         processed = set(known)
         for label in {label for dataset in datasets for label in participant_labels(dataset.root)}:
             if f"sub-{as_label(label)}" not in processed:
-                roster.drop(f"sub-{label}", "no results from the participant level")
-    return roster
+                inventory.drop(f"sub-{label}", "no results from the participant level")
+    return inventory
 
 
 def _is_cheap(step: Step) -> bool:
@@ -115,22 +117,22 @@ def _is_cheap(step: Step) -> bool:
     return step.basis is not None and measure is not None and measure.pairwise
 
 
-def _admit(roster: Roster, record: Record, steps: list[Step], datasets: Datasets) -> None:
+def _admit(inventory: Inventory, record: Record, steps: list[Step], datasets: Datasets) -> None:
     if not record.complete:
-        return roster.refuse(record.id, "their job has not finished")
+        return inventory.refuse(record.id, "their job has not finished")
     sources = {uri: known for step in steps for uri, known in step.sources.items()}
     for uri, known in sources.items():
         if (path := datasets.path(uri)) is None:
             continue
         if not os.path.lexists(path):
-            return roster.drop(record.id, f"{path.name} is no longer among the inputs")
+            return inventory.drop(record.id, f"{path.name} is no longer among the inputs")
         # A link whose content was dropped to save space says nothing of a change.
         if path.exists() and digest(path) != known:
-            return roster.refuse(record.id, f"{path.name} has changed")
+            return inventory.refuse(record.id, f"{path.name} has changed")
     for step in steps:
         for entry in step.entries:
             if digest(record.root / entry.path) != step.files[entry.path]:
-                return roster.refuse(record.id, f"{Path(entry.path).name} is missing or changed")
-            roster.entries.setdefault(record.id, []).append(entry)
-            roster.origins[entry.path] = step
+                return inventory.refuse(record.id, f"{Path(entry.path).name} is missing or changed")
+            inventory.entries.setdefault(record.id, []).append(entry)
+            inventory.origins[entry.path] = step
     return None
