@@ -83,17 +83,17 @@ def _choose(
     able = bool(labels) and len(scan.tractograms) == 1 and _has_content(scan.tractograms[0])
     sound = {name: variable for name, variable in variables.items() if variable.tool != "MRtrix"}
     if sound != variables and defects.used_template_labels(version, labels):
-        defect = f"QSIRecon {version}".strip() + " gave MRtrix the atlas unwarped"
+        defect = f"Warning: QSIRecon {version}".strip() + " gave MRtrix the atlas unwarped"
         if able:
             return sound, True, (f"{defect}, so its matrices were rebuilt from the streamlines.",)
         remedy = "With the streamlines and the person's dseg.nii.gz in place, they are rebuilt."
-        return variables, False, (f"Warning: {defect}, so its matrices may be wrong. {remedy}",)
+        return variables, False, (f"{defect}, so its matrices may be wrong. {remedy}",)
     if "qa" not in scan.scalars or "qa" in variables or not scan.tractograms:
         return variables, False, ()
     if able and _has_content(scan.scalars["qa"]):
         return variables, True, ()
     needs = "one tractogram, the QA map and the label image, none of them empty or a broken link"
-    return variables, False, (f"QA was not sampled: that needs {needs}.",)
+    return variables, False, (f"Warning: QA was not sampled: that needs {needs}.",)
 
 
 def _templates(request: Request) -> dict[str, Atlas]:

@@ -40,7 +40,9 @@ class Connectome:
         share = self.assigned / self.streamlines
         rule = "end voxels" if self.radius is None else f"radial search, {self.radius:g} mm"
         text = f"{share:.1%} of {self.streamlines:,} streamlines were assigned to {atlas.name}"
-        advice = " That is few: check the registration." if share < LOW_SHARE else ""
+        text += f" ({rule})."
+        if share < LOW_SHARE:
+            text = f"Warning: only {text} Check the registration."
         gaps, gap_notes = describe_gaps(atlas, self.matrices["count"])
         metadata = {
             "Assignment": "end" if self.radius is None else f"radial:{self.radius:g}",
@@ -49,7 +51,7 @@ class Connectome:
             "ShareAssigned": share,
             **gaps,
         }
-        notes = (*notes, f"{text} ({rule}).{advice}", *gap_notes)
+        notes = (*notes, text, *gap_notes)
         return [
             Matrix(atlas=atlas, measure=measure, values=values, metadata=metadata, notes=notes)
             for measure, values in self.matrices.items()
