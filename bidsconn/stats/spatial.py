@@ -89,9 +89,11 @@ class DistanceTrend:
         self._knot = position.astype(np.intp)
         self._share = position - self._knot
         beside = self._sums(self._share * (1 - self._share))[:-1]
-        gram = np.diag(self._spread(np.ones(len(distances))) - np.r_[beside, 0] - np.r_[0, beside])
-        gram += np.diag(beside, 1) + np.diag(beside, -1)
-        self._inverse = np.linalg.pinv(gram, 1e-12, hermitian=True)
+        gram = np.diag(beside, 1) + np.diag(beside, -1)
+        gram += np.diag(self._spread(np.ones(len(distances))) - gram.sum(axis=0))
+        # The longest edge needs a knot beyond it, which has no data.
+        gram[-1, -1] = 1
+        self._inverse = np.linalg.inv(gram)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """The least-squares fit to one value per edge."""

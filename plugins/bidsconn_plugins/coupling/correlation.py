@@ -14,7 +14,7 @@ def unit(values: np.ndarray, control: np.ndarray | None = None) -> np.ndarray:
     """Centre the last axis, remove a `control` that is itself a `unit`, and scale to length 1."""
     if values.shape[-1] < 3:
         return np.full(values.shape, np.nan)
-    centred = values - values.mean(axis=-1, keepdims=True)
+    centred = values - values.sum(axis=-1, keepdims=True) / values.shape[-1]
     if control is not None and not np.isnan(control[0]):
         centred -= (centred @ control)[..., None] * control
     squares = np.vecdot(centred, centred)
