@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.cohorts import btc_cohort
 from bidsconn import Cohort, Simulation, Skip, UsageError, edge_indices, to_matrix
 
 PEOPLE = 30
@@ -136,3 +137,19 @@ def test_sessions_are_paired_by_person(monkeypatch, phenotype):
         assert found["phenotype"]["p"] > 0.05
         assert found["interaction"]["mean_effect"] == pytest.approx(0.1, abs=0.01)
         assert found["interaction"]["mean_p"] < 0.01
+
+
+def test_people_who_lack_the_feature_are_named():
+    simulation = Simulation(subjects=10, regions=12, volumes=30)
+    series, sc = [*map(simulation.series, range(10))], [None, *map(simulation.sc, range(1, 10))]
+    cohort = Cohort.from_arrays(series, sc, phenotypes=simulation.phenotypes, nprocs=1)
+    result = cohort.run("association", features="sc", phenotype="age", permutations=19)
+    assert result.summary["n"] == 9
+    assert "Left out, with no 'sc': sub-001." in result.notes
+
+
+def test_real_patients_are_compared_in_every_region(data):
+    cohort = btc_cohort(data, group_column="group", covariates=["age", "sex"], nprocs=1)
+    table = cohort.run("association", permutations=99).tables["couplingRegional"].frame
+    assert sorted(table["n"])[:2] == [35, 36]  # one person has a disconnected region
+    assert table["p_max"].between(0, 1).all()

@@ -73,8 +73,8 @@ def test_regional_fits_are_least_squares_on_the_training_people():
 def test_decoupling_is_that_of_the_filtered_series(result):
     series, modes = SERIES[0], harmonics.eigenmodes(SC[0])
     spectrum = (series - series.mean(axis=0)) / series.std(axis=0) @ modes
-    shares = np.cumsum((spectrum**2).sum(axis=0)) / (spectrum**2).sum()
-    smooth = np.arange(24) <= np.abs(shares - 0.5).argmin()
+    energy = (spectrum**2).sum(axis=0)
+    smooth = np.array([np.trapezoid(energy[:k]) for k in range(24)]) < np.trapezoid(energy) / 2
     low, high = (np.linalg.norm(spectrum * half @ modes.T, axis=0) for half in (smooth, ~smooth))
     np.testing.assert_allclose(result.features["decoupling"].values[0], np.log2(high / low))
 

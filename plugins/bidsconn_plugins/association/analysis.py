@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 from bidsconn import Cohort, Context, Feature, Figure, Result, Skip
@@ -69,7 +68,9 @@ def _figures(
     cohort: Cohort, found: list[Comparison], phenotype: Phenotype | None
 ) -> Iterator[Figure]:
     def draw(name: str, *arguments: Any) -> Any:
-        return getattr(import_module(f"{__package__}.figures"), name)(*arguments)
+        from bidsconn_plugins.association import figures
+
+        return getattr(figures, name)(*arguments)
 
     for comparison in found:
         name = tables.name_of(comparison)

@@ -81,7 +81,8 @@ class Inquiry:
         if present.sum() < FEWEST_PEOPLE:
             cause = f"only {present.sum()} people have '{name}'"
             raise Skip(cause, "Choose another with --set association.features=NAME.")
-        self._note(~present, f"Left out, with no '{name}'")
+        if not present.all():
+            self.notes.append(f"Left out, with no '{name}': {some(phenotype.ids[~present])}.")
         model = phenotype.model(self.cohort.design, present)
         values = values if model.people.all() else values[model.people]
         if self.options.combat:
@@ -92,7 +93,8 @@ class Inquiry:
         """Test the change from this session to another, and whether the phenotype alters it."""
         cohort, first = self.cohort, _columns(feature)
         second = _columns(cohort.aligned(fetch(other, name), other))
-        both = np.isfinite(second - first).any(axis=1)
+        changes = second - first
+        both = np.isfinite(changes).any(axis=1)
         alone = [*np.array(cohort.ids)[~both], *sorted(set(other.ids) - set(cohort.ids))]
         if alone:
             self.notes.append(
@@ -101,7 +103,7 @@ class Inquiry:
             )
         if both.sum() < FEWEST_PEOPLE:
             raise Skip(f"only {both.sum()} people have both")
-        design, changes = cohort.design.take(both), second - first
+        design = cohort.design.take(both)
         centred = design.matrix - design.matrix.mean(axis=0)
         contrast = Contrast(f"{session} − {cohort.session}", np.ones(design.n), centred)
         if not contrast.estimable:
@@ -150,10 +152,6 @@ class Inquiry:
         mean_tests = tests if feature.kind == "scalar" else mass_test(means[:, None], *shared)
         described = name, feature.kind, feature.description
         return Comparison(*described, question, model, tests, means, mean_tests, session)
-
-    def _note(self, people: np.ndarray, reason: str) -> None:
-        if people.any():
-            self.notes.append(f"{reason}: {some(np.array(self.cohort.ids)[people])}.")
 
 
 def _columns(feature: Feature) -> np.ndarray:

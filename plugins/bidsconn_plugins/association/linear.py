@@ -159,7 +159,7 @@ def _standard_errors(
     Those are few where a small group decides the effect.
     """
     direction = model.direction
-    scores, overlap = (residuals * direction[:, None], model.full * direction[:, None])
+    scores, overlap = residuals * direction[:, None], model.full * direction[:, None]
     shares, order = direction**2, np.argsort(families)
     starts = np.flatnonzero(np.diff(families[order], prepend=-1))
     if len(starts) < len(families):

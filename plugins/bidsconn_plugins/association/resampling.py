@@ -51,7 +51,8 @@ def draw_nulls(
     design: Design, count: int, rng: np.random.Generator, *, permute: bool = True
 ) -> list[np.ndarray]:
     """(count, people) signs, shared within families; and, if wanted, as many integer orders."""
-    signs = rng.choice(np.float32([-1, 1]), (count, design.families.max() + 1))[:, design.families]
+    by_family = rng.choice([-1, 1], (count, design.families.max() + 1))
+    signs = by_family.astype(np.float32)[:, design.families]
     return [signs, design.permutations(count, rng)] if permute else [signs]
 
 

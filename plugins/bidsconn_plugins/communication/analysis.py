@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -129,7 +128,9 @@ def _r2_columns(models: Models) -> dict[str, str]:
 
 def _figures(cohort: Cohort, models: Models, regional: Table) -> list[Figure]:
     def draw(name: str, *arguments: Any) -> Any:
-        return getattr(import_module(f"{__package__}.figures"), name)(*arguments)
+        from bidsconn_plugins.communication import figures
+
+        return getattr(figures, name)(*arguments)
 
     return [
         Figure(

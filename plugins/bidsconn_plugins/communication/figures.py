@@ -22,7 +22,8 @@ def scores(r2: Mapping[str, np.ndarray]) -> Figure:
     for panel, (label, scope) in zip(panels, scopes.items(), strict=True):
         people = np.array([r2[name][:, scope].mean(axis=1) for name in names])
         panel.barh(range(len(names)), people.mean(axis=1), color=colors)
-        panel.hlines(range(len(names)), *np.quantile(people, [0.25, 0.75], axis=1), "black", lw=1)
+        low, high = np.quantile(people, [0.25, 0.75], axis=1)
+        panel.hlines(range(len(names)), low, high, "black", linewidth=1)
         panel.set(xlabel=label, yticks=[])
     panels[0].set_yticks(range(len(names)), [LABELS[name].removeprefix("the ") for name in names])
     return figure

@@ -26,13 +26,14 @@ def decoupling(modes: np.ndarray, correlation: np.ndarray) -> tuple[np.ndarray, 
     """Each region's structural decoupling index (Preti and Van De Ville 2019), and its null.
 
     The index is log₂ of the norm of the series in the rough modes over that in the smooth ones,
-    which hold half the energy. Those norms follow from the correlation of the series. The null
-    takes their expected squares when each mode's sign is flipped at random. A region that one
-    half does not reach, as an isolated one, gets NaN.
+    which hold half the area under the energy spectrum, by the trapezoid rule. Those norms follow
+    from the correlation of the series. The null takes their expected squares when each mode's sign
+    is flipped at random. A region that one half does not reach, as an isolated one, gets NaN.
     """
     spectrum = modes.T @ correlation @ modes
     energy = spectrum.diagonal()
-    cut = np.abs(np.cumsum(energy)[:-1] - energy.sum() / 2).argmin() + 1
+    area = np.cumsum(energy) - (energy[0] + energy) / 2
+    cut = min(int((area >= area[-1] / 2).argmax()) + 1, len(energy) - 1)
     halves = slice(cut, None), slice(cut)
     observed = [
         np.einsum("ik,ik->i", modes[:, half] @ spectrum[half, half], modes[:, half])

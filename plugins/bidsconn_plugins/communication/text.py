@@ -42,7 +42,7 @@ REFERENCES = [
   author = {Preti, M. G. and Van De Ville, D.},
   title = {Decoupling of brain function from structure reveals regional behavioral specialization
     in humans},
-  journal = {Nature Communications}, year = {2019}
+  journal = {Nature Communications}, volume = {10}, pages = {4747}, year = {2019}
 }""",
 ]
 
