@@ -29,19 +29,16 @@ ATLASES = [
     f"Schaefer2018_{n}Parcels_7Networks_order_FSLMNI152_2mm.nii.gz" for n in (400, 100, 1000)
 ]
 
-# nilearn as its examples use it, and with the image read once for all atlases, which is quicker.
 PEER = """
 import json, sys, time
 import numpy as np
-from nilearn.image import load_img
 from nilearn.maskers import NiftiLabelsMasker
 
-folder, bold, how, *atlases = sys.argv[1:]
+folder, bold, *atlases = sys.argv[1:]
 start, seconds = time.process_time(), []
-image = load_img(bold) if how == "once" else bold
 for number, atlas in enumerate(atlases):
     masker = NiftiLabelsMasker(atlas, standardize=None, reports=False)
-    np.save(f"{folder}/{number}.npy", masker.fit_transform(image))
+    np.save(f"{folder}/{number}.npy", masker.fit_transform(bold))
     seconds.append(time.process_time() - start)
 open(f"{folder}/seconds.json", "w").write(json.dumps(seconds))
 """
@@ -102,9 +99,9 @@ def command(root, atlases, *options):
     return timed_bidsconn(root, output, "participant", "--nprocs", 1, "--atlas", *atlases, *options)
 
 
-def run_peer(folder, bold, how, atlases):
+def run_peer(folder, bold, atlases):
     """The seconds after each atlas, those of starting up, and the peak memory."""
-    total, megabytes = timed_command(sys.executable, "-c", PEER, folder, bold, how, *atlases)
+    total, megabytes = timed_command(sys.executable, "-c", PEER, folder, bold, *atlases)
     seconds = json.loads((folder / "seconds.json").read_text())
     return seconds, total - seconds[-1], megabytes
 
@@ -112,7 +109,7 @@ def run_peer(folder, bold, how, atlases):
 def compare(folder, atlases):
     root = folder / "fmriprep"
     bold = write_dataset(root, 210)
-    seconds, start_up, peak = run_peer(folder, bold, "each", atlases)
+    seconds, start_up, peak = run_peer(folder, bold, atlases)
     for count, targets in ((1, (4, 3)), (3, (10, 7))):
         work = "Series of a 2 mm run, " + ("400 regions" if count == 1 else "three atlases")
         ours, took = timed(lambda count=count: extract(root, atlases[:count]), 2)
@@ -124,9 +121,6 @@ def compare(folder, atlases):
         note = f"`--denoise none --no-reports`, both with start-up; nilearn takes {peak:.0f} MB"
         peer = seconds[count - 1] + start_up
         yield Row(f"{work}: whole command", took, "nilearn", peer, targets[1], megabytes, note)
-    seconds, start_up, _ = run_peer(folder, bold, "once", atlases)
-    peer = "nilearn, reading the image once"
-    yield Row(f"{work}: whole command", took, peer, seconds[-1] + start_up, 2, megabytes)
     took, megabytes = command(root, atlases[:1])
     yield Row(
         "The same run, 400 regions, defaults",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -113,6 +112,6 @@ def stream(path: Path, proxy: Any, size: int) -> Iterator[np.ndarray]:
     except EOFError:
         cause = "it is truncated: it holds less data than its header declares"
         raise DataError(cause, COPY_AGAIN, path=path) from None
-    except (igzip.BadGzipFile, isal_zlib.error, zlib.error) as error:
+    except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         cause = f"its compressed data are damaged ({error})"
         raise DataError(cause, COPY_AGAIN, path=path) from None

@@ -12,7 +12,7 @@ from bidsconn.derivatives.storage import read_json
 from bidsconn.errors import DataError, some
 from bidsconn.files.access import check_readable
 from bidsconn.files.cells import with_decimal_points
-from bidsconn.files.text import read_sheet
+from bidsconn.files.text import plain, read_sheet
 from bidsconn.functional.strategies import Strategy
 
 FD, DVARS = "framewise_displacement", "std_dvars"
@@ -127,7 +127,7 @@ class Confounds:
 
 def _key(name: str) -> str:
     """One spelling for ``white_matter`` and ``WhiteMatter``, and for ``trans_x`` and ``X``."""
-    key = name.lower().replace("_", "")
+    key = plain(name)
     return f"trans{key}" if key in ("x", "y", "z") else key
 
 

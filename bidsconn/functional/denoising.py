@@ -30,7 +30,8 @@ class Denoiser:
     @property
     def dof(self) -> int:
         """The degrees of freedom that are left."""
-        return cleaning.degrees_of_freedom(*self.basis.shape, self.strategy, self.band)
+        volumes, rank = self.basis.shape
+        return cleaning.degrees_of_freedom(volumes, rank, self.strategy, self.band)
 
     @property
     def mean_fd(self) -> float | None:

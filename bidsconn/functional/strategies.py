@@ -108,7 +108,8 @@ def _preset(name: str) -> Strategy:
 def _from_mapping(content: dict[str, Any]) -> Strategy:
     if not content:
         raise UsageError("it holds no denoising options", "Write lines such as `base: simple`.")
-    given = dict(content)
+    words = ("motion", "wm_csf", "global_signal", "compcor")
+    given = {key: str(value).lower() if key in words else value for key, value in content.items()}
     base = _preset(str(given.pop("base"))) if "base" in given else Strategy()
     # In nilearn, `high_pass: true` asks for the cosines.
     if str(given.get("high_pass")).lower() in ("true", "false"):

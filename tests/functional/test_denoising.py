@@ -239,6 +239,7 @@ def test_a_file_changes_its_base(tmp_path):
     path = strategy_file(tmp_path, base="36P", low_pass=None, fd_threshold=0.3, columns=["a*"])
     expected = replace(PRESETS["36P"], low_pass=None, fd_threshold=0.3, columns=("a*",))
     assert load_strategy(str(path)) == expected
+    assert load_strategy(str(strategy_file(tmp_path, motion="Basic"))).motion == "basic"
     assert load_strategy("aCompCor+gsr") == PRESETS["acompcor_gsr"]
 
 
