@@ -71,6 +71,9 @@ class Finding:
         The report's opening question that this finding helps to answer, if any.
     detail
         One more sentence: a baseline, an interval, a count.
+    across_people
+        It is about how people differ, and not about the pattern within each brain. A "yes" to the
+        one is no "yes" to the other, so the report answers them apart.
     """
 
     label: str
@@ -79,6 +82,7 @@ class Finding:
     p: float | None = None
     topic: Topic | None = None
     detail: str = ""
+    across_people: bool = False
 
     @property
     def significant(self) -> bool:

@@ -13,6 +13,7 @@ QUESTIONS = {
     "function_from_structure": "Does structure help to predict function?",
     "structure_from_function": "Can structure be inferred from function?",
 }
+_WHERE = {False: "within each brain", True: "in how people differ"}
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,27 @@ def answers(sections: Sequence[Section]) -> list[Answer]:
     replies = []
     for topic, question in QUESTIONS.items():
         found = [(s.name, f) for s in sections for f in s.findings if f.topic == topic]
-        p_values = sorted(finding.p for _, finding in found if finding.p is not None)
-        replies.append(Answer(question, *_verdict(p_values), found))
+        tests = sorted((f.p, f.across_people) for _, f in found if f.p is not None)
+        replies.append(Answer(question, *_verdict(tests), found))
     return replies
 
 
-def _verdict(p_values: list[float]) -> tuple[str, str]:
-    total = len(p_values)
+def _verdict(tests: list[tuple[float, bool]]) -> tuple[str, str]:
+    """`tests` are sorted p-values, each with whether it is across people."""
+    total = len(tests)
     if not total:
         return "Not tested", "No analysis in this run tested it."
-    tests = f"{total} tests" if total > 1 else "1 test"
-    passed = [p * (total - rank) < ALPHA for rank, p in enumerate(p_values)]
+    counted = f"{total} tests" if total > 1 else "1 test"
+    passed = [p * (total - rank) < ALPHA for rank, (p, _) in enumerate(tests)]
     if robust := [*passed, False].index(False):
+        shown = {across for _, across in tests[:robust]}
+        where = " and ".join(_WHERE[across] for across in sorted(shown)).capitalize()
+        unshown = [f", but not shown {_WHERE[a]}" for a in {a for _, a in tests} - shown]
         corrected = ", after correcting for their number" * (total > 1)
-        return "Yes", f"{robust} of {tests} beat chance{corrected}."
-    if lucky := sum(p < ALPHA for p in p_values):
-        return "No clear evidence", (
-            f"{lucky} of {tests} had p < {ALPHA}, but none after correcting for their number."
+        return "Yes", f"{where}{''.join(unshown)}. {robust} of {counted} beat chance{corrected}."
+    if lucky := sum(p < ALPHA for p, _ in tests):
+        grounds = (
+            f"{lucky} of {counted} had p < {ALPHA}, but none after correcting for their number."
         )
-    return "No evidence", f"0 of {tests} beat chance. A weak relation may need more data to show."
+        return "No clear evidence", grounds
+    return "No evidence", f"0 of {counted} beat chance. A weak relation may need more data to show."

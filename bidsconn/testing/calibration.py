@@ -49,6 +49,7 @@ def null_cohort(seed: int, **recipe: Any) -> Cohort:
     risk += pd.factorize(first["site"], sort=True)[0] / 3
     patients = first["family"][risk > np.quantile(risk, 2 / 3)]
     table["group"] = np.where(table["family"].isin(patients), "patient", "control")
+    table["mean_fd"] = Context(seed).rng("motion").gamma(4, 0.05, len(table))
     return simulation.cohort(
         group_column="group",
         covariates=["age"] * bool(simulation.confounding),
