@@ -41,15 +41,15 @@ def hsic_test(sc, fc):
 
     x, y = gaussian_kernel(sc @ sc.T), gaussian_kernel(fc @ fc.T)
     peer = Hsic(compute_kernel=None)
-    peer.test(x, y, reps=10, auto=False)
-    theirs, peer_seconds = timed(lambda: peer.test(x, y, reps=10_000, auto=False, random_state=0))
+    peer.statistic(x, y)
+    theirs, peer_seconds = timed(lambda: peer.test(x, y, reps=1000, auto=False, random_state=0))
     (ours,), seconds = timed(
         lambda: permutation_test(hsic(x, y), Design(PEOPLE), 10_000, Context()), 3
     )
     error = abs(ours.value - theirs.stat)
-    assert error < 1e-5 and abs(ours.p - theirs.pvalue) < 0.02
-    note = f"both given the kernel matrices; agrees to {error:.0e}"
-    return Row("HSIC, 10,000 permutations", seconds, "hyppo", peer_seconds, 20, note=note)
+    assert error < 1e-5 and abs(ours.p - theirs.pvalue) < 0.05
+    note = f"both given the kernels; 1,000 of hyppo's timed, and scaled; agrees to {error:.0e}"
+    return Row("HSIC, 10,000 permutations", seconds, "hyppo", 10 * peer_seconds, 20, note=note)
 
 
 def rows():

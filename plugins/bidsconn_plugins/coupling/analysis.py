@@ -46,7 +46,9 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         },
         figures=list(_figures(cohort, within, across, options)),
         findings=[
-            Finding(label, test.value, test.null, test.p, "dependence", detail)
+            Finding(
+                label, test.value, test.null, test.p, "dependence", detail, name == "across_roi_r"
+            )
             for name, (label, detail) in prose.findings(summary).items()
             if (test := tests[name]).p is not None
         ],
@@ -80,10 +82,10 @@ def _summary(
         summary[name] = float(mean(within.people[name]))
     summary["rank_coupling"] = float(mean(mean(within.regional)))
     summary["rank_coupling_null"] = float(mean(within.regional_null))
-    for name, q in (("edges", across and across.edge_q), ("regions", across and across.region_q)):
-        tested = 0 if q is None else int((~np.isnan(q)).sum())
-        summary[f"{name}_tested"] = tested
-        summary[f"{name}_significant"] = int((q < FDR).sum()) if q is not None and tested else None
+    rates = (across.edge_q, across.region_q) if across else (np.empty(0), np.empty(0))
+    for name, q in zip(("edges", "regions"), rates, strict=True):
+        tested = summary[f"{name}_tested"] = int((~np.isnan(q)).sum())
+        summary[f"{name}_significant"] = int((q < FDR).sum()) if tested else None
     return summary
 
 

@@ -109,7 +109,8 @@ def measure_within(cohort: Cohort, options: Options, context: Context) -> Within
     people |= {"edge_r_mismatched": baselines[:, 0], "edge_r_distance": baselines[:, 1]}
     tests = dict(zip(within.STATISTICS, map(Test.of, mean(values)), strict=True))
     degree = to_matrix((sc != 0).mean(axis=0)).sum(axis=1)
-    return Within(tests, people, regional[:, 0], mean(np.vstack(regional[:, 1:])), degree)
+    chance = mean(regional[:, 1:].reshape(-1, len(degree)))
+    return Within(tests, people, regional[:, 0], chance, degree)
 
 
 def measure_across(cohort: Cohort, options: Options, context: Context) -> Across:

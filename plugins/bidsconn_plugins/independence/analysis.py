@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_edges
+from bidsconn import Cohort, Context, Figure, Finding, Matrices, Result, Skip, Table, to_edges
 from bidsconn_plugins.independence import Options, products, prose
 from bidsconn_plugins.independence.adjustment import Adjustment
 from bidsconn_plugins.independence.permuting import Outcome, permutation_test
@@ -20,76 +21,99 @@ from bidsconn_plugins.independence.statistics import (
     squared_distances,
 )
 
-PAIRWISE = ("pairwise_hsic", "pairwise_mi")
+
+@dataclass
+class _Tests:
+    """Runs tests, and keeps their outcomes and what is to be said and drawn of them."""
+
+    options: Options
+    context: Context
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+    exact_mmd: bool | None = None
+
+    def edge_products(self, matrices: Matrices, adjust: Adjustment) -> np.ndarray:
+        return adjust.of_products(products.edge_products(matrices.edges, self.context))
+
+    def aligned(self, cohort: Cohort, adjust: Adjustment, structure: np.ndarray) -> None:
+        function = self.edge_products(cohort.fc, adjust)
+        for name, gram in (("SC", structure), ("FC", function)):
+            if not gram.any():
+                cause = f"everyone has the same {name}, apart from any sites and covariates"
+                raise Skip(cause, "These tests need each person's own.")
+        statistics = hsic(gaussian_kernel(structure), gaussian_kernel(function))
+        self._permute(statistics, adjust, "aligned_hsic")
+
+    def graphs(self, cohort: Cohort, adjust: Adjustment) -> None:
+        sides, decay = (cohort.sc.edges, cohort.fc.edges), self.options.walk_decay
+        features = [products.graph_features(edges, decay, self.context) for edges in sides]
+        for name, sc, fc in zip(("graph_hsic", "path_hsic"), *features, strict=True):
+            self._permute(hsic(adjust.of_features(sc), adjust.of_features(fc)), adjust, name)
+        if cohort.sc.edges.min() < 0:
+            self.notes.append("SC has negative weights; the graph kernels use absolute values.")
+
+    def pairs(self, cohort: Cohort, adjust: Adjustment, structure: np.ndarray) -> None:
+        try:
+            imaged = cohort.having("series")
+            if (imaged.ids, imaged.regions.names) != (cohort.ids, cohort.regions.names):
+                adjust = Adjustment(imaged.design, imaged.sc.edges)
+                structure = self.edge_products(imaged.sc, adjust)
+                self.notes.append(f"The pairwise tests use the {len(imaged)} people with series.")
+        except Skip:
+            self.notes.append("No pairwise tests: they need time series, and too few have them.")
+            return
+        self.exact_mmd = products.is_exact(imaged, self.options)
+        series = adjust.of_products(products.series_products(imaged, self.options, self.context))
+        frobenius = np.sqrt(np.maximum(to_edges(squared_distances(structure)), 0))
+        distances = frobenius, to_edges(squared_distances(series))
+        self._permute(pairwise(*distances), adjust, "pairwise_hsic", "pairwise_mi")
+        self.figures.append(_figure("pairs", *distances))
+
+    def _permute(self, statistics: Statistics | None, adjust: Adjustment, *names: str) -> None:
+        if statistics is None:
+            self.notes.append(f"No {' or '.join(names)}: it finds everyone equally alike.")
+            return
+        found = permutation_test(statistics, adjust.design, self.options.permutations, self.context)
+        self.outcomes.update(zip(names, found, strict=True))
 
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Test the independence of SC and FC across people."""
-    adjust = Adjustment(cohort.design, cohort.sc.edges)
-    structure = adjust.of_products(products.edge_products(cohort.sc.edges, context))
-    function = adjust.of_products(products.edge_products(cohort.fc.edges, context))
-    for name, gram in (("SC", structure), ("FC", function)):
-        if not gram.any():
-            cause = f"everyone has the same {name}, apart from any sites and covariates"
-            raise Skip(cause, "These tests need each person's own.")
-    result, outcomes = Result(references=prose.REFERENCES), {}
-
-    def test(names: tuple[str, ...], statistics: Statistics | None, adjusted: Adjustment) -> None:
-        if statistics is None:
-            result.notes.append(f"No {' or '.join(names)}: it finds everyone equally alike.")
-            return
-        found = permutation_test(statistics, adjusted.design, options.permutations, context)
-        outcomes.update(zip(names, found, strict=True))
-
-    test(("aligned_hsic",), hsic(gaussian_kernel(structure), gaussian_kernel(function)), adjust)
-    sides = cohort.sc.edges, cohort.fc.edges
-    features = [products.graph_features(edges, options.walk_decay, context) for edges in sides]
-    for name, sc, fc in zip(("graph_hsic", "path_hsic"), *features, strict=True):
-        test((name,), hsic(adjust.of_features(sc), adjust.of_features(fc)), adjust)
-    if cohort.sc.edges.min() < 0:
-        result.notes.append("SC has negative weights; the graph kernels use absolute values.")
-
-    exact = None
-    try:
-        imaged = cohort.having("series")
-        if (imaged.ids, imaged.regions.names) != (cohort.ids, cohort.regions.names):
-            adjust = Adjustment(imaged.design, imaged.sc.edges)
-            structure = adjust.of_products(products.edge_products(imaged.sc.edges, context))
-            result.notes.append(f"The pairwise tests use the {len(imaged)} people with series.")
-    except Skip:
-        result.notes.append("No pairwise tests: they need time series, and too few have them.")
-    else:
-        exact = products.is_exact(imaged, options)
-        series = adjust.of_products(products.series_products(imaged, options, context))
-        frobenius = np.sqrt(np.maximum(to_edges(squared_distances(structure)), 0))
-        distances = frobenius, to_edges(squared_distances(series))
-        test(PAIRWISE, pairwise(*distances), adjust)
-        result.figures.append(_figure("pairs", *distances))
-
-    if not outcomes:
+    tests, adjust = _Tests(options, context), Adjustment(cohort.design, cohort.sc.edges)
+    structure = tests.edge_products(cohort.sc, adjust)
+    tests.aligned(cohort, adjust, structure)
+    tests.graphs(cohort, adjust)
+    tests.pairs(cohort, adjust, structure)
+    if not (outcomes := tests.outcomes):
         raise Skip("every kernel finds everyone equally alike")
-    result.figures.insert(0, _figure("nulls", outcomes))
-    result.summary = dict(_summary(outcomes))
-    result.tables["tests"] = _table(outcomes)
-    result.findings = [
-        Finding(label, found.value, float(found.draws.mean()), found.p, "dependence", detail)
-        for name, (label, detail) in prose.FINDINGS.items()
-        if (found := outcomes.get(name))
-    ]
-    result.methods = prose.methods(cohort, options, exact, outcomes)
-    return result
+    return Result(
+        dict(_summary(outcomes)),
+        {"tests": _table(outcomes)},
+        figures=[_figure("nulls", outcomes), *tests.figures],
+        findings=[
+            Finding(
+                label, found.value, found.null, found.p, "dependence", detail, across_people=True
+            )
+            for name, (label, detail) in prose.FINDINGS.items()
+            if (found := outcomes.get(name))
+        ],
+        methods=prose.methods(cohort, options, tests.exact_mmd, outcomes),
+        references=prose.REFERENCES,
+        notes=tests.notes,
+    )
 
 
 def _summary(outcomes: dict[str, Outcome]) -> Iterator[tuple[str, float | None]]:
     for name in prose.TESTS:
         found = outcomes.get(name)
-        values = (found.value, float(found.draws.mean()), found.p) if found else (None,) * 3
+        values = (found.value, found.null, found.p) if found else (None,) * 3
         yield from zip((name, f"{name}_null", f"{name}_p"), values, strict=True)
 
 
 def _table(outcomes: dict[str, Outcome]) -> Table:
     rows = [
-        (name, found.value, found.draws.mean(), found.p, len(found.draws), prose.TESTS[name])
+        (name, found.value, found.null, found.p, len(found.draws), prose.TESTS[name])
         for name, found in outcomes.items()
     ]
     columns = {

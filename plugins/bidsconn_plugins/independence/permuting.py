@@ -24,6 +24,11 @@ class Outcome:
     draws: np.ndarray
     p: float
 
+    @property
+    def null(self) -> float:
+        """The mean by chance."""
+        return float(self.draws.mean())
+
 
 def permutation_test(
     statistics: Statistics, design: Design, permutations: int, context: Context
