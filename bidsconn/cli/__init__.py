@@ -38,6 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         log.error("interrupted. What is done is kept: the same command does the rest.")
         return ExitCode.INTERRUPTED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitCode.OK
     except (BidsconnError, OSError, MemoryError) as error:
         log.error("%s", failure := explain(error))
         return int(failure.code)
