@@ -116,11 +116,12 @@ def groups():
             order = np.random.default_rng(0).permutation(len(cohort))
             controls, patients = (order[cohort.groups.labels[order] == group] for group in (0, 1))
             published = cohort.take(np.sort(np.r_[controls[:182], patients[:107]]))
-            for people in (published, cohort):
-                summary = people.run("deconvolution").summary
-                yield label, *(f"{summary[key]:.3g}" for key in keys)
+            runs = [("deconvolved", published), ("deconvolved", cohort), ("templates", published)]
+            for measure, people in runs[: 3 if roles else 2]:
+                summary = people.run("deconvolution", measure=measure).summary
+                yield measure, label, *(f"{summary[key]:.3g}" for key in keys)
 
-    table(["Adjusted for", *keys], rows())
+    table(["Measure", "Adjusted for", *keys], rows())
 
 
 if __name__ == "__main__":

@@ -148,8 +148,10 @@ def test_parts_keep_their_own_people_and_regions():
 def test_other_measures_serve_if_they_come_from_fmri():
     cohort = cohort_of(SMALL)
     options = {"permutations": 19, "measure": "templates", "baselines": ["feizi"]}
-    result = cohort.run("deconvolution", weighted=False, **options)
+    result = cohort.run("deconvolution", weighted=False, density=0.9, **options)
     assert result.summary["sc_r_feizi"] > 0.3 and result.matrices["other"].max() == 1
+    degrees = result.tables["combos"].frame.query("metric == 'degree'")
+    assert degrees["reference"].sum() == degrees["other"].sum()
     with pytest.raises(UsageError, match="'weight' is not"):
         cohort.run("deconvolution", measure="weight")
 

@@ -85,9 +85,7 @@ def test_order_and_scale_do_not_matter_at_any_rank(measure, recipe):
     series, order = simulation.series(0), np.random.default_rng(0).permutation(30)
     first = Cohort.from_arrays([series], regions=simulation.atlas)[0].matrix(measure)
     moved = Cohort.from_arrays([1e4 * series[:, order]], regions=simulation.atlas.take(order))
-    # The estimate of the degrees of freedom pairs regions by position, so it is held fixed.
-    dof = Cohort.from_arrays([series])[0].dof
-    second = moved.solver(measure)({"covariance": moved[0].covariance, "dof": dof})
+    second = moved[0].matrix(measure)
     assert to_edges(first).min() >= 0 and first.any() and not first.diagonal().any()
     np.testing.assert_allclose(second, first[np.ix_(order, order)], atol=1e-5)
 

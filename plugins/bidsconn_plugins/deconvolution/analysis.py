@@ -82,7 +82,7 @@ def _features(cohort: Cohort, options: Options, context: Context) -> dict[str, F
     networks = cohort.matrices(options.measure)
 
     def measure(person: int) -> np.ndarray:
-        graph = comparison.graph_of(networks[person], options)
+        (graph,) = comparison.graphs_of([networks[person]], options.density)
         return node_metrics(graph, weighted=options.weighted)
 
     values = np.stack(context.map(measure, range(len(cohort)), threads=True), axis=1)

@@ -19,10 +19,11 @@ DRAWS_AT_ONCE = 20
 FDR = 0.05
 
 
-def graph_of(network: np.ndarray, options: Options) -> np.ndarray:
-    """The strongest edges, at one density and one mean weight for every network."""
-    graph = strongest(network, options.density)
-    return graph * (np.count_nonzero(graph) / (graph.sum() or 1))
+def graphs_of(networks: list[np.ndarray], density: float) -> list[np.ndarray]:
+    """The strongest edges, with a mean weight of 1. All are as sparse as the sparsest network."""
+    density = min(density, *(np.mean(to_edges(network) > 0) for network in networks))
+    graphs = [strongest(network, density) for network in networks]
+    return [graph * (np.count_nonzero(graph) / (graph.sum() or 1)) for graph in graphs]
 
 
 def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
@@ -41,16 +42,17 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     def networks(contrast: np.ndarray) -> list[np.ndarray]:
         return [solve(pool.covariance(mean + side * contrast) | {"dof": dof}) for side in offsets]
 
-    def describe(network: np.ndarray) -> np.ndarray:
-        graph = graph_of(network, options)
+    def describe(graph: np.ndarray) -> np.ndarray:
         metrics = node_metrics(graph, weighted=options.weighted)
         return np.concatenate([metrics.ravel(), lobes.shares(to_edges(graph))])
 
     def draw(block: np.ndarray) -> np.ndarray:
-        return np.array([list(map(describe, networks(row))) for row in pool.combine(block)])
+        pairs = (graphs_of(networks(row), options.density) for row in pool.combine(block))
+        return np.array([[describe(graph) for graph in pair] for pair in pairs])
 
     inferred = networks(pool.combine(weights[0]))
-    observed = np.array([describe(network) for network in inferred])
+    graphs = graphs_of(inferred, options.density)
+    observed = np.array([describe(graph) for graph in graphs])
     blocks = np.split(weights[1:], range(DRAWS_AT_ONCE, options.permutations, DRAWS_AT_ONCE))
     values = np.concatenate([observed[None], *context.map(draw, blocks, "group permutations")])
     differences, count = values[:, 1] - values[:, 0], len(METRICS) * len(cohort.regions)
@@ -59,10 +61,9 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     result = _report_combos(cohort, observed[:, :count], combos)
     result.summary |= {"n_reference": sizes[0], "n_other": sizes[1]}
     result.matrices = dict(zip(("reference", "other"), inferred, strict=True))
-    names = groups.reference, groups.other
-    graphs = {name: graph_of(x, options) for name, x in zip(names, inferred, strict=True)}
+    named = dict(zip((groups.reference, groups.other), graphs, strict=True))
     caption = "Each group's inferred network at equal density, and their difference."
-    draw_networks = partial(figures.group_networks, graphs, cohort.regions)
+    draw_networks = partial(figures.group_networks, named, cohort.regions)
     result.figures.insert(0, Figure("groupNetworks", caption, draw_networks))
     if len(lobes.names) > 1:
         _report_lobes(result, groups, lobes.names, observed[:, count:], differences[:, count:])
@@ -72,7 +73,7 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     result.methods = (
         f"One network per group ({groups.reference}, n = {sizes[0]}; {groups.other}, n = "
         f"{sizes[1]}) was inferred by '{options.measure}' from the group's mean correlation, and "
-        f"cut to its strongest {options.density:.0%} of pairs. Each region's "
+        f"cut to its strongest {np.mean(to_edges(graphs[0]) > 0):.0%} of pairs. Each region's "
         f"{'weighted' if options.weighted else 'binary'} degree, clustering, closeness and local "
         f"efficiency were compared by {options.permutations} permutations of the groups, with "
         "both networks inferred again in each, and the false discovery rate was held to "

@@ -45,14 +45,15 @@ class _MeasureTransformer(TransformerMixin, BaseEstimator):
 
     @staticmethod
     def _cohort(series: Sequence[Any], regions: Regions | None) -> Cohort:
-        cohort = Cohort.from_arrays(list(series), regions=regions, nprocs=1)
-        complete = cohort.having("series")
-        if len(complete) < len(cohort) or len(complete.regions) < len(cohort.regions):
+        people = list(series)
+        cohort = Cohort.from_arrays(people, regions=regions, nprocs=1).having("series")
+        run = people[0][0] if isinstance(people[0], list | tuple) else people[0]
+        if len(cohort) < len(people) or len(cohort.regions) < np.shape(run)[-1]:
             raise DataError(
                 "someone has no series, or a region that is constant or has missing values",
                 "Drop those people or regions: every row must have the same edges.",
             )
-        return complete
+        return cohort
 
 
 class Deconvolved(_MeasureTransformer):
