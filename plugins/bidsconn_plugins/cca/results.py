@@ -149,6 +149,7 @@ def _findings(summary: dict[str, Any]) -> list[Finding]:
             summary["p"],
             "dependence",
             f"In the people that it was fitted to, it is {summary['fitted_r']:.2f}.",
+            across_people=True,
         ),
         Finding(
             "Similarity of that pair's FC weights between two halves of the people",

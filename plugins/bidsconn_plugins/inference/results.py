@@ -163,8 +163,8 @@ def _finding(summary: dict[str, Any], direction: str, regions: int) -> Finding:
         p = None
     label = f"Test R² of a region's summed {DIRECTIONS[direction]}, across people"
     if direction == "fc_from_sc":
-        return Finding(label, r2, null, p, "function_from_structure", detail)
-    return Finding(label, r2, null, p, "structure_from_function", detail)
+        return Finding(label, r2, null, p, "function_from_structure", detail, across_people=True)
+    return Finding(label, r2, null, p, "structure_from_function", detail, across_people=True)
 
 
 def _paper_finding(summary: dict[str, Any]) -> Finding:
