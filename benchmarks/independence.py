@@ -37,12 +37,15 @@ def random_walk(graphs):
 
 
 def hsic_test(sc, fc):
-    from hyppo.independence import Hsic
+    from hyppo.independence import Dcorr
 
     x, y = gaussian_kernel(sc @ sc.T), gaussian_kernel(fc @ fc.T)
-    peer = Hsic(compute_kernel=None)
-    peer.statistic(x, y)
-    theirs, peer_seconds = timed(lambda: peer.test(x, y, reps=1000, auto=False, random_state=0))
+    # hyppo's Hsic is its Dcorr on 1 - kernel. Called so, it spares building the kernels.
+    peer = Dcorr(compute_distance=None)
+    peer.statistic(1 - x, 1 - y)
+    theirs, peer_seconds = timed(
+        lambda: peer.test(1 - x, 1 - y, reps=1000, auto=False, random_state=0)
+    )
     (ours,), seconds = timed(
         lambda: permutation_test(hsic(x, y), Design(PEOPLE), 10_000, Context()), 3
     )
