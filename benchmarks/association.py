@@ -14,7 +14,7 @@ from bidsconn_plugins.association.resampling import draw_nulls, mass_test
 
 PEOPLE, PERMUTATIONS, THRESHOLD = 40, 999, 3.1
 # The peer takes as long for each permutation as for the data, so it is given this few.
-PEER_PERMUTATIONS = {100: 3, 400: 0, 1000: 0}
+PEER_PERMUTATIONS = {100: 3, 400: 1, 1000: 0}
 PEER_REGIONS = 400
 
 

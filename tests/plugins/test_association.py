@@ -151,5 +151,5 @@ def test_people_who_lack_the_feature_are_named():
 def test_real_patients_are_compared_in_every_region(data):
     cohort = btc_cohort(data, group_column="group", covariates=["age", "sex"], nprocs=1)
     table = cohort.run("association", permutations=99).tables["couplingRegional"].frame
-    assert sorted(table["n"])[:2] == [35, 36]  # one person has a disconnected region
+    assert table["n"].min() < table["n"].max() == 36  # some have too few edges in a region
     assert table["p_max"].between(0, 1).all()

@@ -5,7 +5,7 @@ import pytest
 
 from bidsconn import Cohort, Simulation, Skip, to_edges
 from bidsconn.stats import Design
-from bidsconn_plugins.communication import harmonics, measures, nulls, regression
+from bidsconn_plugins.communication import measures, nulls, regression, walks
 
 SIMULATION = Simulation(subjects=12, regions=24, volumes=400)
 SC = [SIMULATION.sc(person) for person in range(12)]
@@ -37,7 +37,7 @@ def test_it_finds_structure_and_the_person(result):
 def test_scores_are_those_of_plain_correlations(result):
     fc = np.array([to_edges(np.corrcoef(series.T)) for series in SERIES])
     scaled = (fc - fc.mean(axis=1, keepdims=True)) / fc.std(axis=1, keepdims=True)
-    modes = [harmonics.eigenmodes(sc) for sc in SC]
+    modes = [walks.laplacian_spectrum(sc)[1] for sc in SC]
     weights = [
         np.diag(basis.T @ regression.standardized(np.corrcoef(series.T)) @ basis)
         for basis, series in zip(modes, SERIES, strict=True)
@@ -47,6 +47,7 @@ def test_scores_are_those_of_plain_correlations(result):
     expected = {
         "distance": to_edges(SIMULATION.atlas.distances),
         "communicability": to_edges(measures.communicability(SC[0])),
+        "flowgraph": to_edges(walks.flow_graph(SC[0], 2.5)),
         "group_mean": fc[1:].mean(axis=0),
         "eigenmodes": to_edges(mapped),
     }
@@ -71,7 +72,7 @@ def test_regional_fits_are_least_squares_on_the_training_people():
 
 
 def test_decoupling_is_that_of_the_filtered_series(result):
-    series, modes = SERIES[0], harmonics.eigenmodes(SC[0])
+    series, modes = SERIES[0], walks.laplacian_spectrum(SC[0])[1]
     spectrum = (series - series.mean(axis=0)) / series.std(axis=0) @ modes
     energy = (spectrum**2).sum(axis=0)
     smooth = np.array([np.trapezoid(energy[:k]) for k in range(24)]) < np.trapezoid(energy) / 2

@@ -4,13 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from bidsconn_plugins.communication.walks import normalized
-
-
-def eigenmodes(weights: np.ndarray) -> np.ndarray:
-    """The eigenvectors of I − D^-½ W D^-½, as columns, the smoothest first."""
-    return np.linalg.eigh(-normalized(weights))[1]
-
 
 def mode_weights(modes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """uₖᵀ M uₖ for each mode: the least-squares weights of `synthesize`."""

@@ -21,6 +21,11 @@ class Network:
         self.weights = np.ascontiguousarray(sc / (sc.sum() / len(sc) or 1), float)
 
     @cached_property
+    def spectrum(self) -> walks.Spectrum:
+        """The eigenvalues and eigenmodes of the normalised Laplacian."""
+        return walks.laplacian_spectrum(self.weights)
+
+    @cached_property
     def _costs(self) -> np.ndarray:
         return routes.edge_costs(self.weights)
 
@@ -28,9 +33,9 @@ class Network:
     def _lengths(self) -> np.ndarray:
         return shortest_paths(self._costs)
 
-    def communicability(self) -> np.ndarray:
+    def communicability(self, spectrum: walks.Spectrum | None = None) -> np.ndarray:
         """The weighted sum of all walks."""
-        return walks.communicability(self.weights)
+        return walks.communicability(self.weights, spectrum)
 
     def shortest_path(self) -> np.ndarray:
         """1 / the length of the shortest path."""
@@ -51,9 +56,9 @@ class Network:
         times = walks.first_passage_times(self.weights)
         return _reciprocal((times + times.T) / 2)
 
-    def flow_graph(self, time: float) -> np.ndarray:
+    def flow_graph(self, time: float, spectrum: walks.Spectrum | None = None) -> np.ndarray:
         """The flow between different regions."""
-        flow = walks.flow_graph(self.weights, time)
+        flow = walks.flow_graph(self.weights, time, spectrum)
         np.fill_diagonal(flow, 0)
         return flow
 

@@ -51,7 +51,7 @@ def survey(
             variables[-1] = standardized(fc[person])
             total += variables
             related[row] = correlations(variables)
-            modes = harmonics.eigenmodes(network.weights)
+            modes = network.spectrum[1]
             weights[row] = harmonics.mode_weights(modes, variables[-1])
             if pearson is not None:
                 correlation = pearson[person]
@@ -91,7 +91,7 @@ def compare(
         scores, own = [], []
         for person in people:
             network, (weights, mean) = Network(sc[person]), trained[fold_of[person]]
-            mapped = harmonics.synthesize(harmonics.eigenmodes(network.weights), weights)
+            mapped = harmonics.synthesize(network.spectrum[1], weights)
             variables = np.array([standardized(mapped), mean, standardized(fc[person])])
             scores.append(correlations(variables)[:, :2, 2] ** 2)
             own.append(to_edges(predictors.compute(chosen, network)))

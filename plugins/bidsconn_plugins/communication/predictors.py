@@ -55,11 +55,11 @@ class Predictors:
             return standardized(network.navigation(self.distances))
         methods = {
             "direct": lambda: network.weights,
-            "communicability": network.communicability,
+            "communicability": lambda: network.communicability(network.spectrum),
             "shortestpath": network.shortest_path,
             "searchinformation": network.search_information,
             "firstpassage": network.first_passage,
-            "flowgraph": lambda: network.flow_graph(self.flow_time),
+            "flowgraph": lambda: network.flow_graph(self.flow_time, network.spectrum),
         }
         return standardized(methods[name]())
 

@@ -37,8 +37,13 @@ def navigation_lengths(costs: np.ndarray, distances: np.ndarray) -> np.ndarray:
 
     It is infinite where that leads in a circle (Seguin et al. 2018).
     """
-    hops = _nearest_neighbours(costs, distances)
-    return _add_up(np.ascontiguousarray(hops.T), costs).T
+    size = len(costs)
+    nearest_first = distances.argsort(axis=1, kind="stable")
+    ranks = np.empty((size, size), np.int16)  # small integers are compared many at a time
+    ranks[nearest_first, np.arange(size)[:, None]] = np.arange(size)
+    places = _least_ranks(costs, ranks).T
+    hops = np.take_along_axis(np.c_[nearest_first, np.full(size, -1)], places, axis=1)
+    return _add_up(np.ascontiguousarray(hops), costs).T
 
 
 @jit
@@ -65,21 +70,18 @@ def _follow(
 
 
 @jit
-def _nearest_neighbours(costs: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Per region and target, the neighbour that is nearest to the target; -1 if it has none."""
+def _least_ranks(costs: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Per region and target, the least rank among its neighbours; `size` if it has none."""
     size = len(costs)
-    hops, least = np.full((size, size), -1), np.empty(size)
+    least = np.full((size, size), size, np.int16)
     for node in range(size):
-        hop = hops[node]
-        least[:] = np.inf
+        row = least[node]
         for other in range(size):
             if costs[node, other] < np.inf:
-                onward = distances[other]
+                onward = ranks[other]
                 for target in range(size):
-                    nearer = onward[target] < least[target]
-                    hop[target] = other if nearer else hop[target]
-                    least[target] = onward[target] if nearer else least[target]
-    return hops
+                    row[target] = min(row[target], onward[target])
+    return least
 
 
 @jit

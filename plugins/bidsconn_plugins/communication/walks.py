@@ -6,6 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+# The eigenvalues and eigenvectors of the normalised Laplacian. Where they are at hand, they make
+# walks much quicker, at the price of rounding noise in the place of zeros.
+Spectrum = tuple[np.ndarray, np.ndarray]
+
 
 def normalized(weights: np.ndarray) -> np.ndarray:
     """D^-½ W D^-½, where D holds the summed weights. An isolated region's row stays 0."""
@@ -14,17 +18,22 @@ def normalized(weights: np.ndarray) -> np.ndarray:
     return weights * np.outer(scale, scale)
 
 
-def communicability(weights: np.ndarray) -> np.ndarray:
+def laplacian_spectrum(weights: np.ndarray) -> Spectrum:
+    """The eigenvalues of I − D^-½ W D^-½ and its eigenvectors, as columns, the smoothest first."""
+    return np.linalg.eigh(np.eye(len(weights)) - normalized(weights))
+
+
+def communicability(weights: np.ndarray, spectrum: Spectrum | None = None) -> np.ndarray:
     """exp(D^-½ W D^-½), with a zero diagonal (Crofts and Higham 2009)."""
-    walks = _diffuse(normalized(weights), 1) * np.e
+    walks = _diffuse(weights, 1, spectrum) * np.e
     np.fill_diagonal(walks, 0)
     return walks
 
 
-def flow_graph(weights: np.ndarray, time: float) -> np.ndarray:
+def flow_graph(weights: np.ndarray, time: float, spectrum: Spectrum | None = None) -> np.ndarray:
     """exp(−t (I − W D⁻¹)) D, in the unit of the weights (Lambiotte et al. 2011)."""
     root = np.sqrt(weights.sum(axis=1))
-    return _diffuse(normalized(weights), time) * np.outer(root, root)
+    return _diffuse(weights, time, spectrum) * np.outer(root, root)
 
 
 def first_passage_times(weights: np.ndarray) -> np.ndarray:
@@ -60,7 +69,15 @@ def _components(linked: np.ndarray) -> Iterator[np.ndarray]:
         yield np.flatnonzero(before & ~left)
 
 
-def _diffuse(adjacency: np.ndarray, time: float) -> np.ndarray:
+def _diffuse(weights: np.ndarray, time: float, spectrum: Spectrum | None) -> np.ndarray:
+    """The heat kernel of the normalised Laplacian."""
+    if spectrum is None:
+        return _exponential(normalized(weights), time)
+    half = spectrum[1] * np.exp(-time / 2 * spectrum[0])
+    return half @ half.T
+
+
+def _exponential(adjacency: np.ndarray, time: float) -> np.ndarray:
     """exp(t (A − I)) to about 1e-8, for a symmetric A ≥ 0 of spectral radius at most 1.
 
     It is Taylor's series for a short time, squared repeatedly. Off the diagonal nothing is
