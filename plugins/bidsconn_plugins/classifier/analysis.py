@@ -57,7 +57,8 @@ def _contributions(task: Task, found: Evaluation, repeats: int) -> np.ndarray:
 def _summary(cohort: Cohort, task: Task, found: Evaluation) -> dict[str, Any]:
     figures = found.figures
     named: dict[str, Estimate | None] = dict(figures[MODEL])
-    for key, name in (("auc_new_site", NEW_SITE), ("auc_within_site_unadjusted", UNADJUSTED)):
+    unadjusted = UNADJUSTED if task.design.covariate_names else MODEL
+    for key, name in (("auc_new_site", NEW_SITE), ("auc_within_site_unadjusted", unadjusted)):
         named[key] = figures.get(name, {}).get("auc_within_site")
     named |= {f"auc_{name}": figures.get(name, {}).get("auc") for name in (COVARIATES, COMBINED)}
     cases = int(cohort.groups.labels.sum())

@@ -66,7 +66,7 @@ def fit_split(task: Task, split: Split) -> Fit:
 
 def _by_region(kind: str, parts: np.ndarray, size: int) -> np.ndarray:
     if kind == "edge":
-        return sum(np.bincount(ends, parts, size) for ends in edge_indices(size)) / np.float64(2)
+        return np.mean([np.bincount(ends, parts, size) for ends in edge_indices(size)], axis=0)
     return parts if kind == "regional" else np.zeros(size)
 
 
@@ -90,7 +90,7 @@ class _Fold:
         columns, scales = zip(*map(self._adjusted, kernels.values()), strict=True)
         count = len(columns)
         fits = [Ridge(kernel[self.train], self.residuals, self.dof) for kernel in columns]
-        mean = sum(kernel[self.train] for kernel in columns) / count
+        mean = np.mean(columns, axis=0)[self.train]
         together = Ridge(mean, self.residuals, self.dof) if count > 1 else fits[0]
         weights = posterior([*fits, together], [1] * count + [count])
         common = together.duals(weights[-1]) / count
