@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bidsconn.entities import ENTITIES, comparable
@@ -23,14 +23,26 @@ class Selection:
     tasks: tuple[str, ...] = ()
     filters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def accepts(self, datatype: str, entities: Mapping[str, str]) -> bool:
-        """Whether a file passes. `filters` override `sessions` and `tasks`, which a file without
-        that entity passes.
+    def accepts(self, datatype: str, entities: Mapping[str, str], dataset: str = "") -> bool:
+        """Whether a file passes.
+
+        `filters` override `sessions` and `tasks`, which a file without that entity passes. A file
+        without ``desc`` answers to its dataset's name, as only people who are in two carry that.
         """
         options = {"ses": list(self.sessions), "task": list(self.tasks)}
         wanted = {key: labels for key, labels in options.items() if labels and key in entities}
         wanted |= self.filters.get(datatype, {})
+        if dataset and wanted.get("desc") == dataset:
+            entities = {"desc": dataset, **entities}
         return all(_matches(entities.get(key), value) for key, value in wanted.items())
+
+    def without(self, entity: str) -> Selection:
+        """The same, but for any filter on one entity."""
+        filters = {
+            datatype: {key: value for key, value in wanted.items() if key != entity}
+            for datatype, wanted in self.filters.items()
+        }
+        return replace(self, filters=filters)
 
 
 def parse_filters(queries: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

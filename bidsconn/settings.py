@@ -96,7 +96,9 @@ class Settings:
         ge=1,
     )
     scheduler: str | None = _flag(None, RUNNING, "ADDRESS", "a running Dask scheduler to work on")
-    random_seed: int = _flag(0, RUNNING, "N", "the seed of every permutation and split", ge=0)
+    random_seed: int = _flag(
+        0, RUNNING, "N", "the seed of every permutation and split", ge=0, lt=2**32
+    )
     no_reports: bool = _flag(False, RUNNING, "", "write no figures and no HTML")
 
     options: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bidsconn.configure import build_settings, context_of, part_of
-from bidsconn.errors import DataError, UsageError
+from bidsconn.errors import DataError, UsageError, some
 from bidsconn.model.choices import PEARSON, Choices
 from bidsconn.model.participant import Person
 from bidsconn.model.regions import Atlas, Regions
@@ -39,55 +40,81 @@ def study_from_arrays(
     sizes = {len(given) for given in (series, sc, fc, ids, table) if given is not None}
     if len(sizes) != 1:
         raise DataError(f"the arguments hold {sorted(sizes)} people", "Give one entry per person.")
-    size = sizes.pop()
-    names = [f"sub-{number:03d}" for number in range(1, size + 1)] if ids is None else list(ids)
-    if len(set(names)) < size:
-        raise DataError("some ids repeat", "Give each person their own.")
-    people, volumes, widths = [], [], set()
-    for row, name in enumerate(names):
+    table = _by_id(pd.DataFrame(index=range(sizes.pop())) if table is None else table, ids)
+    joiner, people, volumes = _Joiner(regions), [], []
+    for row, name in enumerate(table.index):
         try:
-            runs = _runs(None if series is None else series[row], tr)
+            runs = [joiner.run(run, tr) for run in _listed(None if series is None else series[row])]
             matrices = {
-                measure: (modality, _square(given[row]))
+                measure: (modality, joiner.matrix(given[row]))
                 for measure, modality, given in (("weight", "diffusion", sc), (PEARSON, "fmri", fc))
                 if given is not None and given[row] is not None
             }
         except DataError as error:
             raise DataError(error.cause, error.remedy, path=name) from None
-        widths |= {run.values.shape[1] for run in runs} | {len(m) for _, m in matrices.values()}
-        if len(widths | ({len(regions)} if regions else set())) > 1:
-            remedy = "Give series as (volumes, regions), and everyone the same regions."
-            raise DataError("the number of regions is not the same throughout", remedy, path=name)
         people.append(Person.in_memory(name, runs, matrices))
         volumes.append(sum(len(run.values) for run in runs) or np.nan)
-    if not widths:
+    if joiner.regions is None:
         raise DataError("there are no data", "Give series, sc or fc.")
-    if not isinstance(regions, Regions):
-        regions = Regions.numbered(widths.pop()) if regions is None else Regions(regions)
-    table = pd.DataFrame(index=range(size)) if table is None else table
-    table = table.set_axis(pd.Index(names, name="participant_id")).assign(n_volumes=volumes)
-    settings = build_settings(values)
+    settings, atlas = build_settings(values), Atlas("arrays", joiner.regions)
     roles, choices = part_of(settings, Roles), part_of(settings, Choices)
-    return Study(Atlas("arrays", regions), people, table, roles, choices, context_of(settings))
+    table = table.assign(n_volumes=volumes)
+    study = Study(atlas, people, table, roles, choices, context_of(settings))
+    study.check_groups()
+    return study
 
 
-def _runs(given: Any, tr: float | None) -> list[Run]:
-    if given is None:
-        return []
-    several = isinstance(given, list | tuple) and (
-        isinstance(given[0], Run) or np.ndim(given[0]) == 2
-    )
-    runs = [
-        run if isinstance(run, Run) else Run(np.asarray(run, float), tr)
-        for run in (given if several else [given])
-    ]
-    if any(run.values.ndim != 2 for run in runs):
-        raise DataError("a run is not two-dimensional", "Give series as (volumes, regions).")
-    return [run.cleaned() for run in runs]
+def _by_id(table: pd.DataFrame, ids: Sequence[str] | None) -> pd.DataFrame:
+    """Phenotypes that name their people are joined by name; others, by position."""
+    table = table.set_index("participant_id") if "participant_id" in table else table
+    named = table.index.name == "participant_id" or table.index.inferred_type == "string"
+    own = [str(name) for name in table.index]
+    numbered = [f"sub-{number:03d}" for number in range(1, len(table) + 1)]
+    names = [str(name) for name in ids] if ids is not None else own if named else numbered
+    if len(set(names)) < len(names):
+        raise DataError("some ids repeat", "Give each person their own.")
+    if named and (unlisted := set(names) - set(own)):
+        raise DataError(f"the phenotypes lack {some(sorted(unlisted))}", "Give both the same ids.")
+    return table.set_axis(own if named else names).loc[names].rename_axis("participant_id")
 
 
-def _square(given: Any) -> np.ndarray:
-    matrix = np.asarray(given, float)
-    if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
-        raise DataError(f"a matrix has the shape {matrix.shape}", "Give (regions, regions).")
-    return symmetrize(np.where(np.isinf(matrix), np.nan, matrix))[0]
+def _listed(given: Any) -> Sequence[Any]:
+    """A person's runs."""
+    if isinstance(given, list | tuple) and (isinstance(given[0], Run) or np.ndim(given[0]) == 2):
+        return given
+    return [] if given is None else [given]
+
+
+class _Joiner:
+    """Joins data frames to the regions by their columns, and arrays by position.
+
+    Without regions, those of the first data are taken.
+    """
+
+    def __init__(self, regions: Regions | Sequence[str] | None) -> None:
+        is_ready = regions is None or isinstance(regions, Regions)
+        self.regions: Any = regions if is_ready else Regions(regions)  # type: ignore[arg-type]
+
+    def run(self, given: Any, tr: float | None) -> Run:
+        run = given if isinstance(given, Run) else Run(given, tr)
+        return replace(run, values=self._aligned(run.values, square=False)).cleaned()
+
+    def matrix(self, given: Any) -> np.ndarray:
+        if isinstance(given, pd.DataFrame) and set(given.index) == set(given.columns):
+            given = given.loc[given.columns]
+        matrix = self._aligned(given, square=True)
+        return symmetrize(np.where(np.isinf(matrix), np.nan, matrix))[0]
+
+    def _aligned(self, given: Any, *, square: bool) -> np.ndarray:
+        values = np.asarray(given, float)
+        if values.ndim != 2 or (square and len(values) != values.shape[1]):
+            remedy = "Give series as (volumes, regions), and matrices as (regions, regions)."
+            raise DataError(f"an array has the shape {values.shape}", remedy)
+        is_labelled = isinstance(given, pd.DataFrame) and given.columns.inferred_type == "string"
+        labels = list(given.columns) if is_labelled else None
+        if self.regions is None:
+            self.regions = Regions(labels) if labels else Regions.numbered(values.shape[1])
+        if labels is None and values.shape[1] != len(self.regions):
+            remedy = "Give series as (volumes, regions), and everyone the same regions."
+            raise DataError("the number of regions is not the same throughout", remedy)
+        return self.regions.align(values, labels, square=square)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bidsconn.configure import build_settings
-from bidsconn.derivatives.dataset import check_format
 from bidsconn.errors import MissingInputError, UsageError, some
 from bidsconn.model.cohort import Cohort
 from bidsconn.workflow.discovery import find_datasets
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("bidsconn")
 
-_SPELLINGS = {"session": "session_label", "task": "task_id"}
+_CHOICES = {"session": "ses", "task": "task"}
 
 
 def open_cohort(
@@ -39,28 +38,23 @@ def open_cohort(
         one with ``atlas``, ``task`` and ``session``.
     """
     root = Path(output).absolute()
-    values = {_SPELLINGS.get(key, key): value for key, value in settings.items()}
+    wanted = {short: str(settings.pop(key)) for key, short in _CHOICES.items() if key in settings}
     if not (root / "dataset_description.json").exists():
         remedy = "Give the folder that the participant level wrote to."
         raise MissingInputError("it is no output folder", remedy, path=output)
-    links = check_format(root).get("DatasetLinks", {})
-    linked = [f"{name}={(root / path).resolve()}" for name, path in links.items()]
-    linked = [text for text in linked if bids_dir is None and Path(text.partition("=")[2]).is_dir()]
-    chosen = build_settings(values)
-    datasets = find_datasets(
-        Path(bids_dir) if bids_dir else None, [*linked, *chosen.datasets], root
-    )
+    chosen, source = build_settings(settings), Path(bids_dir) if bids_dir else None
+    datasets = find_datasets(source, chosen.datasets, root, follow_links=True)
     inventory = take_inventory(root, datasets, chosen)
     for fault in inventory.faults:
         log.warning("%s", fault)
-    studies = [stored.study for stored in load_studies(root, datasets, inventory, chosen)]
-    if len(studies) > 1:
-        choices = (", ".join(f"{k}={v!r}" for k, v in study.entities.items()) for study in studies)
+    every = [stored.study for stored in load_studies(root, datasets, inventory, chosen)]
+    for study in every:
+        study.scratch = None
+    studies = [study for study in every if wanted.items() <= study.entities.items()]
+    if len(studies) != 1:
+        choices = (", ".join(f"{k}={v!r}" for k, v in study.entities.items()) for study in every)
         listed = some(f"({text.replace('ses=', 'session=')})" for text in choices)
-        raise UsageError(
-            f"it holds {len(studies)} cohorts", f"Choose one of {listed}.", path=output
-        )
-    studies[0].scratch = None
+        raise UsageError(f"{len(studies)} cohorts match", f"Choose one of {listed}.", path=output)
     return Cohort(studies[0])
 
 

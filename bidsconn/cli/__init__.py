@@ -10,6 +10,8 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from importlib import import_module
 
 from bidsconn.cli.parser import COMMANDS, Parser, hyphenated, joined
@@ -38,10 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         log.error("interrupted. What is done is kept: the same command does the rest.")
         return ExitCode.INTERRUPTED
-    except BrokenPipeError:  # as under `| head`
+    except BrokenPipeError:  # a listing under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitCode.OK
-    except (BidsconnError, OSError, MemoryError) as error:
+    except (BidsconnError, BrokenExecutor, MemoryError, OSError) as error:
         log.error("%s", failure := explain(error))
         return int(failure.code)
 
@@ -51,7 +53,8 @@ class _Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print(prefix + record.getMessage(), file=sys.stderr)
+        with suppress(BrokenPipeError):  # the work goes on, though no one is reading
+            print(prefix + record.getMessage(), file=sys.stderr)
 
 
 def _log_to_console() -> None:

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn.derivatives.dataset import write_if_changed
-from bidsconn.derivatives.storage import locked, read_json, to_json, write_json
-from bidsconn.derivatives.tsv import read_rows, write_rows
+from bidsconn.derivatives.storage import holds, locked, read_json, sweep, to_json, write_bytes
+from bidsconn.derivatives.tsv import format_rows, read_rows
 from bidsconn.entities import compose_name
 from bidsconn.model.regions import Atlas, Regions
 
@@ -24,27 +23,38 @@ def table_path(root: Path, name: str) -> Path:
 
 def write_atlas(root: Path, atlas: Atlas) -> None:
     """Store an atlas. What another participant's job stored and this one lacks is kept."""
-    path = table_path(root, atlas.name)
-    rows = _as_rows(atlas.regions)
-    with locked(root, "atlases"):
-        stored = _as_rows(read_atlas(root, atlas.name).regions) if path.exists() else {}
-        merged = dict(stored if rows.keys() < stored.keys() else rows | stored)
-        merged |= {name: stored.get(name, {}) | row for name, row in rows.items()}
-        if len({row["index"] for row in merged.values()}) < len(merged):
-            merged = {name: row | {"index": n} for n, (name, row) in enumerate(merged.items(), 1)}
-        about = root / compose_name({"atlas": atlas.name}, "description", ".json")
-        known = read_json(about) if about.exists() else {"Name": atlas.name, "License": "unknown"}
-        space = {"SpatialReference": atlas.space} if atlas.space else {}
-        write_if_changed(about, to_json(known | atlas.description | space))
-        if atlas.image and (extension := _extension(atlas.image)):
-            write_if_changed(path.with_name(path.stem + extension), atlas.image.read_bytes())
-        if merged != stored:
-            header = list(dict.fromkeys(key for row in merged.values() for key in row))
-            columns = {key: {"Description": _COLUMNS[key]} for key in header if key in _COLUMNS}
-            write_json(
-                path.with_suffix(".json"), {"Description": "The atlas's regions.", **columns}
-            )
-            write_rows(path, header, ([row.get(key) for key in header] for row in merged.values()))
+    if _changes(root, atlas):  # most jobs find none, and need not queue for the lock
+        with locked(root, "atlases"):
+            sweep(root, "atlas-", recursive=False)
+            for path, content in _changes(root, atlas).items():
+                write_bytes(path, content)
+
+
+def _changes(root: Path, atlas: Atlas) -> dict[Path, bytes]:
+    """The files to write. The table is last, as it says that the atlas is there."""
+    path, rows = table_path(root, atlas.name), _as_rows(atlas.regions)
+    stored = read_atlas(root, atlas.name) if path.exists() else None
+    known = _as_rows(stored.regions) if stored else {}
+    merged = dict(known if rows.keys() < known.keys() else rows | known)
+    merged |= {name: known.get(name, {}) | row for name, row in rows.items()}
+    if len({row["index"] for row in merged.values()}) < len(merged):
+        merged = {name: row | {"index": n} for n, (name, row) in enumerate(merged.items(), 1)}
+    header = [key for key in ("index", "name", *_COLUMNS) if any(key in r for r in merged.values())]
+    columns = {key: {"Description": _COLUMNS[key]} for key in header[2:]}
+    about = stored.description if stored else {"Name": atlas.name, "License": "unknown"}
+    space = {"SpatialReference": atlas.space} if atlas.space else {}
+    files = {
+        _description_path(root, atlas.name): to_json(about | atlas.description | space),
+        path.with_suffix(".json"): to_json({"Description": "The atlas's regions.", **columns}),
+    }
+    if atlas.image and (extension := _extension(atlas.image)):
+        files[path.with_name(path.stem + extension)] = atlas.image.read_bytes()
+    files[path] = format_rows([header, *([row.get(k) for k in header] for row in merged.values())])
+    return {path: content for path, content in files.items() if not holds(path, content)}
+
+
+def _description_path(root: Path, name: str) -> Path:
+    return root / compose_name({"atlas": name}, "description", ".json")
 
 
 def read_atlas(root: Path, name: str) -> Atlas:
@@ -58,7 +68,7 @@ def read_atlas(root: Path, name: str) -> Atlas:
         lobes=[row.get("lobe", "") for row in rows],
         coordinates=[[float(row.get(axis) or "nan") for axis in "xyz"] for row in rows],
     )
-    description = read_json(root / compose_name({"atlas": name}, "description", ".json"))
+    description = read_json(_description_path(root, name))
     images = (path.with_name(path.stem + extension) for extension in _IMAGES)
     image = next((image for image in images if image.exists()), None)
     return Atlas(name, regions, image, description.get("SpatialReference"), description)

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from bidsconn.derivatives.storage import locked, read_json, to_json, write_bytes
+from bidsconn.derivatives.storage import holds, locked, read_json, to_json, write_bytes
 from bidsconn.errors import BidsconnError, ExitCode, UsageError
 from bidsconn.model.inputs import Dataset
 from bidsconn.version import __version__
@@ -24,9 +24,12 @@ def prepare(root: Path, inputs: Iterable[Dataset], name: str = "bidsconn") -> No
     """Create or update an output dataset, whose pipeline is `name`. Refuse any other folder."""
     inputs = list(inputs)
     for dataset in inputs:
-        if root.resolve() == dataset.root.resolve():
+        inside = os.path.relpath(root.resolve(), dataset.root.resolve())
+        if inside == "." or inside.startswith("sub-"):
             remedy = "Inputs are never changed: give another, such as derivatives/bidsconn."
-            raise UsageError("the output folder is an input dataset", remedy, path=root)
+            raise UsageError(
+                "the output folder is an input dataset, or part of one", remedy, path=root
+            )
     _lend_cache(root)
     path = root / "dataset_description.json"
     try:
@@ -65,7 +68,7 @@ def check_format(root: Path) -> dict[str, Any]:
 
 def write_if_changed(path: Path, content: bytes) -> None:
     """Write a shared file, unless it already has this content."""
-    if not path.exists() or path.read_bytes() != content:
+    if not holds(path, content):
         write_bytes(path, content)
 
 

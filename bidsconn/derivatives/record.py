@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from bidsconn.derivatives.storage import digest, read_json, write_json
 from bidsconn.entities import as_label
 from bidsconn.errors import DataError
 
+log = logging.getLogger("bidsconn")
+
 SERIES = "mean"
 
 
@@ -19,7 +22,7 @@ class Entry:
     """A stored series or matrix, and what can be known of it without reading it.
 
     `header` is a fingerprint of its region names, and `missing` the positions of those that are
-    n/a. `options` is None unless a measure computed it.
+    n/a. `options` and `code`, a fingerprint, are None unless a measure computed it.
     """
 
     path: str
@@ -32,6 +35,7 @@ class Entry:
     censored: int | None = None
     mean_fd: float | None = None
     options: dict[str, Any] | None = None
+    code: str | None = None
 
 
 @dataclass
@@ -55,6 +59,7 @@ class Step:
     datatype: str = ""
     entities: dict[str, str] = field(default_factory=dict)
     reader: str | None = None
+    dataset: str = ""
     basis: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     status: Literal["done", "excluded", "failed"] = "done"
@@ -103,6 +108,12 @@ class Record:
     def failures(self) -> list[Step]:
         return [step for step in self.steps.values() if step.status == "failed"]
 
+    @property
+    def scanned(self) -> set[tuple[str, str]]:
+        """The (atlas, session) of each diffusion scan that was read, or tried."""
+        scans = [step.entities for step in self.steps.values() if step.datatype == "dwi"]
+        return {(scan.get("atlas", ""), scan.get("ses", "")) for scan in scans}
+
     def save(self, *, complete: bool) -> None:
         self.complete = complete
         write_json(self.path, {"complete": complete, "report": self.report, "steps": self.steps})
@@ -131,4 +142,5 @@ class Record:
         paths = {path for key in outdated for path in self.steps.pop(key).files}
         for path in paths.difference(*(step.files for step in self.steps.values())):
             if path.startswith(f"{self.id}/") and ".." not in path:
+                log.debug("removed %s, which is out of date", path)
                 (self.root / path).unlink(missing_ok=True)

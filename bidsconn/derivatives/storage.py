@@ -33,6 +33,11 @@ def write_bytes(path: Path, content: bytes) -> Path:
     return path
 
 
+def holds(path: Path, content: bytes) -> bool:
+    """Whether a file exists with this content."""
+    return path.exists() and path.read_bytes() == content
+
+
 def sweep(folder: Path, prefix: str = "", *, recursive: bool = True) -> None:
     """Remove what killed writers left. The caller holds the lock of those files."""
     for path in (folder.rglob if recursive else folder.glob)(f".{escape(prefix)}*.tmp"):

@@ -22,19 +22,19 @@ _FORMULA = re.compile(r"'*\s*(?:[=@]|[-+](?![\d.]+(?:[eE][-+]?\d+)?$))")
 
 def write_series(path: Path, names: Sequence[str], values: np.ndarray) -> Path:
     """Write (volumes, regions) under a header of region names."""
-    return write_bytes(path, _text([names]) + b"\n".join(_rows(values)) + b"\n")
+    return write_bytes(path, format_rows([names]) + b"\n".join(_rows(values)) + b"\n")
 
 
 def write_matrix(path: Path, names: Sequence[str], values: np.ndarray) -> Path:
     """Write a square matrix, with region names in the header and in a first column ``Node``."""
-    labels = _text([name] for name in names).splitlines()
+    labels = format_rows([name] for name in names).splitlines()
     rows = [label + b"\t" + row for label, row in zip(labels, _rows(values), strict=True)]
-    return write_bytes(path, _text([["Node", *names]]) + b"\n".join(rows) + b"\n")
+    return write_bytes(path, format_rows([["Node", *names]]) + b"\n".join(rows) + b"\n")
 
 
 def write_rows(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> Path:
     """Write a table of mixed values."""
-    return write_bytes(path, _text([header]) + _text(rows))
+    return write_bytes(path, format_rows([header]) + format_rows(rows))
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
@@ -73,7 +73,8 @@ def _rows(values: np.ndarray) -> list[bytes]:
     return text[2:-2].replace(b",", b"\t").split(b"]\t[")
 
 
-def _text(rows: Iterable[Iterable[Any]]) -> bytes:
+def format_rows(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Rows of mixed values, as the lines of a table."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, delimiter="\t", lineterminator="\n")
     writer.writerows([_cell(value) for value in row] for row in rows)

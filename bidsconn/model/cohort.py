@@ -71,7 +71,8 @@ class Cohort:
             Per person: a (regions, regions) array or None. `fc` is Pearson's r, for people who
             have no series. `sc` becomes the measure ``weight``.
         phenotypes
-            A data frame or a dictionary of columns, one row per person, in order.
+            A data frame or a dictionary of columns, one row per person: in order, or named by its
+            index or by ``participant_id``. Data frames of series or SC are joined by name too.
         **settings
             Group-level options as in a configuration file: ``covariates=["age"]``,
             ``site_column``, ``family_column``, ``group_column``, ``sc_measure``, ``random_seed``...
@@ -150,7 +151,10 @@ class Cohort:
 
     def take(self, people: ArrayLike) -> Cohort:
         """Select people by position or by a mask. They may share more regions than all did."""
-        return Cohort(self._study, self._needs, self._draw.people[np.asarray(people)].tolist())
+        rows = self._draw.people[np.asarray(people)].tolist()
+        if len(set(rows)) < len(rows):
+            raise UsageError("a cohort holds each person once", "Resample its arrays instead.")
+        return Cohort(self._study, self._needs, rows)
 
     # Their connectivity
 
@@ -219,11 +223,11 @@ class Cohort:
         """Run an analysis on those who meet its needs. `options` override the user's."""
         registry = self._study.choices.registry
         record = registry.analysis(analysis) if isinstance(analysis, str) else analysis
-        return self.selected_for(record)._run(record, options)
+        return self.selected_for(record, self._needs)._run(record, options)
 
-    def selected_for(self, analysis: Analysis) -> Cohort:
+    def selected_for(self, analysis: Analysis, also: Collection[str] = ()) -> Cohort:
         """The cohort that an analysis is given. Raises `Skip` if the data do not allow it."""
-        cohort = Cohort(self._study, analysis.needs, self._among)
+        cohort = Cohort(self._study, {*analysis.needs, *also}, self._among)
         if len(cohort) < analysis.min_participants:
             raise Skip(f"it needs {analysis.min_participants} people, and there are {len(cohort)}")
         return cohort
@@ -265,6 +269,7 @@ class Cohort:
         study = self._study
         options = study.choices.options_of(analysis, overrides)
         key = self._key("result", (analysis.name, analysis.run), {"options": options})
+        start = len(study.consulted)
         if key not in study.cache:
             with single_threaded():
                 if analysis.level == "participant":
@@ -273,8 +278,9 @@ class Cohort:
                     result = gather(analysis, self, options, study.context)
                 else:
                     result = call_analysis(analysis, self, options, study.context, len(self))
-            study.cache[key] = result
-        return study.cache[key]
+            study.cache[key] = result, [analysis.name, *study.consulted[start:]]
+        result, study.consulted[start:] = study.cache[key]
+        return result
 
     def _key(self, kind: str, name: object, options: Mapping[str, Any]) -> tuple[Any, ...]:
         draw = self._draw.people.tobytes(), self._draw.regions.tobytes()

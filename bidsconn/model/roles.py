@@ -39,7 +39,7 @@ class Roles:
         return [*self.covariates, *filter(None, [self.site_column])]
 
     def check(self, phenotypes: pd.DataFrame) -> None:
-        """Refuse columns and groups that the table does not have."""
+        """Refuse columns that the table does not have."""
         named = [*self.required, *self.categorical, self.family_column, self.group_column]
         for column in filter(None, named):
             if column not in phenotypes:
@@ -50,8 +50,6 @@ class Roles:
         if self.group_column in self.required:
             cause = f"'{self.group_column}' is both the group column and adjusted for"
             raise UsageError(cause, "Take it out of --covariates and --site-column.")
-        if self.group_column:
-            self.group_names(phenotypes)
 
     def group_names(self, phenotypes: pd.DataFrame) -> tuple[str, str]:
         """The reference group and the other, as they are spelt in `levels`."""

@@ -34,7 +34,10 @@ class Draw:
 
 @dataclass
 class Study:
-    """People, their phenotypes (one row each, in order), and the choices that apply to them."""
+    """People, their phenotypes (one row each, in order), and the choices that apply to them.
+
+    `consulted` logs each analysis that is run or recalled, so that a result's sources are known.
+    """
 
     atlas: Atlas
     people: list[Person]
@@ -47,6 +50,7 @@ class Study:
     other_sessions: Mapping[str, Study] = field(default_factory=dict, repr=False)
     scratch: Path | None = None
     cache: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
+    consulted: list[str] = field(default_factory=list, repr=False, init=False)
 
     def __post_init__(self) -> None:
         self.roles.check(self.phenotypes)
@@ -79,9 +83,17 @@ class Study:
         """0 for the reference group, 1 for the other, -1 for people in neither."""
         if not self.roles.group_column:
             return np.full(len(self.people), -1)
+        try:
+            reference, other = self.roles.group_names(self.phenotypes)
+        except UsageError as error:
+            raise Skip(error.cause, error.remedy) from None
         values = levels(self.phenotypes[self.roles.group_column])
-        reference, other = self.roles.group_names(self.phenotypes)
         return np.select([values == reference, values == other], [0, 1], -1)
+
+    def check_groups(self) -> None:
+        """Refuse groups that no one here is in."""
+        if self.roles.group_column:
+            self.roles.group_names(self.phenotypes)
 
     def draw(self, needs: Collection[str], among: Collection[int] | None = None) -> Draw:
         """Find the people and regions that meet `needs`, or raise `Skip` with what is lacking."""

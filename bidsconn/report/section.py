@@ -34,6 +34,7 @@ class Section:
     message: str = ""
     code: int = 0
     fingerprint: str = ""
+    consulted: list[str] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
     summary_path: str = ""
     findings: list[Finding] = field(default_factory=list)

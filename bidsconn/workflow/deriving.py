@@ -30,7 +30,9 @@ def derive(job: Job) -> None:
     choices = part_of(job.settings, Choices)
     read = [e for step in job.record.steps.values() if step.reader for e in step.entries]
     scans = list(grouped(read, lambda e: (e.datatype, compose_name(_combined(e), ""))).values())
-    bases = {_basis(job, entries) for entries in (*scans, *by_scope(read).values())}
+    bases = {
+        _basis(job, entries) for entries in (*scans, *by_scope(read, job.record.scanned).values())
+    }
     job.record.discard(lambda _, step: step.basis is not None and step.basis not in bases)
 
     # Only what this run selected is worked on.
@@ -42,7 +44,7 @@ def derive(job: Job) -> None:
             entries += _normalize_qa(job, entries)
             for measure in _wanted_measures(job, choices, entries):
                 _measure(job, choices, measure, entries)
-    for scope, entries in by_scope(stored_entries(job)).items():
+    for scope, entries in by_scope(stored_entries(job), job.record.scanned).items():
         if any(entry.path in selected for entry in entries):
             for analysis in choices.registry.analyses.values():
                 asked = analysis.name in (job.settings.analyses or [analysis.name])
@@ -87,7 +89,8 @@ def _step(job: Job, name: str, entries: list[Entry], options: dict, version: str
     basis, first = _basis(job, entries), entries[0]
     mark = fingerprint(basis, options, version)
     step = Step(name, mark, first.datatype, _combined(first), basis=basis, options=options)
-    return replace(step, figures={})
+    origin = next(s for s in job.record.steps.values() if first in s.entries)
+    return replace(step, figures={}, dataset=origin.dataset)
 
 
 def _key(step: Step) -> str:
@@ -140,6 +143,7 @@ def _measure(job: Job, choices: Choices, measure: Measure, entries: list[Entry])
         item = Matrix(atlas=shelf.atlas, measure=measure.name, values=values, metadata=about)
         job.store(step, item, _uris(entries), own)
         step.entries[0].volumes = sum(entry.volumes or 0 for entry in entries) or None
+        step.entries[0].code = code_version(measure)
 
 
 def _analyse(

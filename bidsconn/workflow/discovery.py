@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bidsconn.atlases.resolve import atlas_names
+from bidsconn.derivatives.dataset import check_format
 from bidsconn.derivatives.storage import read_json
-from bidsconn.entities import as_label
+from bidsconn.entities import ENTITIES, as_label, comparable
 from bidsconn.errors import BidsconnError, ExitCode, MissingInputError, UsageError, some, suggest
 from bidsconn.files.identifiers import Roster
 from bidsconn.model.inputs import Dataset
@@ -40,29 +42,68 @@ class Datasets:
         _, name, relative = uri.split(":", 2)
         return next((dataset.root / relative for dataset in self if dataset.name == name), None)
 
+    def lost(self, uris: Iterable[str]) -> Path | None:
+        """The first of these files that its dataset no longer has."""
+        return next((p for p in map(self.path, uris) if p and not os.path.lexists(p)), None)
 
-def find_datasets(bids_dir: Path | None, extra: Sequence[str], output: Path) -> Datasets:
-    """BIDS_DIR and each NAME=PATH, with the pipelines under their ``derivatives`` folders."""
+
+def find_datasets(
+    bids_dir: Path | None, extra: Sequence[str], output: Path, *, follow_links: bool = False
+) -> Datasets:
+    """BIDS_DIR and each NAME=PATH, with the pipelines under their ``derivatives`` folders.
+
+    With `follow_links`, also the datasets that the output was made from, if they are still there.
+    """
     given: list[tuple[str, Path]] = [("", bids_dir)] if bids_dir else []
     for text in extra:
         name, equals, path = text.partition("=")
         given.append((name, Path(path).expanduser()) if equals else (Path(text).name, Path(text)))
-    found: dict[str, Dataset] = {}
+    links, found = _links(output), dict[str, Dataset]()
     for name, root in given:
         if not root.is_dir():
             raise MissingInputError("there is no such folder", "Check the path.", path=root)
-        if root.resolve() == output.resolve():
-            remedy = "Inputs are never changed: give another, such as derivatives/bidsconn."
-            raise UsageError("the output folder is an input dataset", remedy, path=output)
         top = _open(Path(os.path.normpath(root.absolute())), name)
         for dataset in [top, *_pipelines(top.root, output)]:
-            if any(dataset.root == other.root for other in found.values()):
-                continue
-            label = dataset.name
-            while label in found:
-                label += "+"
-            found[label] = Dataset(label, dataset.root, dataset.description)
+            if not any(dataset.root == other.root for other in found.values()):
+                # A dataset keeps the name that the output knows it by, and takes no other's.
+                own = [known for known, path in links.items() if path == dataset.root.resolve()]
+                label = next(iter(own), dataset.name)
+                while label in found or (label in links and not own):
+                    label += "+"
+                found[label] = Dataset(label, dataset.root, dataset.description)
+    if follow_links:
+        found |= {name: _open(path, name) for name, path in links.items() if name not in found}
     return Datasets(tuple(found.values()))
+
+
+def _links(output: Path) -> dict[str, Path]:
+    """The output's source datasets that still hold data. An empty mount point does not."""
+    if not (output / "dataset_description.json").is_file():
+        return {}
+    links = check_format(output).get("DatasetLinks", {})
+    roots = {name: (output / path).resolve() for name, path in links.items()}
+    return {name: root for name, root in roots.items() if root.is_dir() and any(root.iterdir())}
+
+
+def require_matches(
+    settings: Settings, found: Iterable[Mapping[str, str]], folder: Path, *, each: bool
+) -> None:
+    """Refuse a session, task or atlas that nothing has: any such if `each`, else all of a kind."""
+    selection, entities = selection_of(settings), list(found)
+    named = {
+        "ses": selection.sessions,
+        "task": selection.tasks,
+        "atlas": atlas_names(settings.atlas),
+    }
+    for key, labels in named.items():
+        seen = {comparable(own[key]) for own in entities if key in own}
+        if key == "atlas":
+            labels, seen = [name.lower() for name in labels], {as_label(s).lower() for s in seen}
+        absent = [label for label in labels if comparable(label) not in seen]
+        if absent and (each or len(absent) == len(labels)) and (seen or key != "ses"):
+            cause = f"no input matches the {ENTITIES[key]} '{absent[0]}'"
+            remedy = "Check its spelling against the names of the files."
+            raise BidsconnError(cause, remedy, path=folder, code=ExitCode.NOTHING_MATCHED)
 
 
 def choose_participants(roots: Collection[Path], wanted: Sequence[str]) -> list[str]:

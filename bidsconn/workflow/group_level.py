@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import asdict
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from bidsconn.derivatives.dataset import prepare
 from bidsconn.derivatives.results import Destination, write_result
 from bidsconn.derivatives.storage import fingerprint, locked, sweep, write_bytes, write_json
-from bidsconn.entities import as_label, compose_name
+from bidsconn.entities import as_label, parse_name
 from bidsconn.errors import BidsconnError, ExitCode, Skip, UsageError, exit_code, explain
 from bidsconn.model.cohort import Cohort
 from bidsconn.plugin.records import Analysis
@@ -32,7 +34,7 @@ _ORDER = ("coupling", "independence", "lasso", "inference", "cca", "communicatio
 def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
     """Run the group level, and return its exit code."""
     registry, root = installed(), output.absolute()
-    datasets = find_datasets(bids_dir, settings.datasets, output)
+    datasets = find_datasets(bids_dir, settings.datasets, output, follow_links=True)
     if settings.label is not None and settings.label != (as_label(settings.label) or None):
         raise UsageError(f"--label cannot be '{settings.label}'", "Use letters and digits.")
     if not root.is_dir():
@@ -41,6 +43,8 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
             "there is no such folder", remedy, path=output, code=ExitCode.MISSING_INPUT
         )
     name = "group" + (f"_desc-{settings.label}" if settings.label else "")
+    if root.resolve() == bids_dir.resolve():
+        raise UsageError("the output folder is the input", "Give BIDS_DIR, then OUT.", path=output)
     inventory = take_inventory(root, datasets, settings)
     prepare(root, [])
     with locked(root, name), log_file(root, name):
@@ -51,6 +55,8 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
         page, codes = root / f"{name}.html", [int(failure.code) for failure in failures]
         page.unlink(missing_ok=True)  # a run that is killed must not leave the old findings up
         sweep(root, page.name, recursive=False)
+        if not settings.session_label:
+            _clear_other_sessions(root, studies, settings)
         chapters = [(stored, _analyse(root, stored, settings)) for stored in studies]
         sections = [section for _, own in chapters for section in own]
         codes += [section.code for section in sections if section.status == "failed"]
@@ -70,46 +76,70 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
     return exit_code(codes)
 
 
+def _destination(root: Path, name: str, stored: StoredStudy, settings: Settings) -> Destination:
+    entities = {**stored.study.entities, "desc": settings.label or ""}
+    return Destination(root, root / "group" / name, entities, stored.study.atlas)
+
+
+def _clear_other_sessions(root: Path, studies: list[StoredStudy], settings: Settings) -> None:
+    """Remove the results of a session that is no longer a cohort, as this run replaces them."""
+    for stored, name in product(studies, settings.analyses or installed().analyses):
+        to = _destination(root, name, stored, settings)
+        alike = [s.scope for s in studies if s.scope._replace(ses=stored.scope.ses) == stored.scope]
+        written = {parse_name(path)[0].get("ses", "") for path in to.folder.glob("*_summary.json")}
+        for session in written - {scope.ses for scope in alike}:
+            replace(to, entities={**to.entities, "ses": session}).clear()
+
+
+def _fingerprint(stored: StoredStudy, consulted: Collection[str]) -> str:
+    """Of the data, and of the options and code of the measures and of the analyses consulted."""
+    registry = installed()
+    analyses = [record for name, record in registry.analyses.items() if name in consulted]
+    options = stored.study.choices.describe_options()
+    used = {
+        name: values for name, values in options.items() if name in (*consulted, *registry.measures)
+    }
+    return fingerprint(
+        stored.fingerprint, used, code_version(*analyses, *registry.measures.values())
+    )
+
+
 def _analyse(root: Path, stored: StoredStudy, settings: Settings) -> list[Section]:
     """Run what was asked for. What was not is reported too, if its stored result still holds."""
-    registry, study = installed(), stored.study
-    entities = {**study.entities, "desc": settings.label or ""}
-    title = compose_name(study.entities, "").rstrip("_")
-    log.info("%s: %d in, %d left out", title, len(study.people), len(study.left_out))
+    analyses, study, sections = installed().analyses, stored.study, []
+    log.info("%s: %d in, %d left out", stored.scope, len(study.people), len(study.left_out))
     for id, reason in study.left_out.items():
         log.debug("%s is left out: %s", id, reason)
-    version = code_version(*registry.analyses.values(), *registry.measures.values())
-    mark, sections = fingerprint(stored.fingerprint, version), []
-    for name in sorted(registry.analyses, key=lambda name: (*_ORDER, name).index(name)):
-        to = Destination(root, root / "group" / name, entities, study.atlas)
+    for name in sorted(analyses, key=lambda name: (*_ORDER, name).index(name)):
+        to = _destination(root, name, stored, settings)
         section = to.stored()
-        drawn = section is not None and (section.figures is not None or settings.no_reports)
-        is_current = section is not None and section.fingerprint == mark
-        if name not in (settings.analyses or [name]):
-            sections += [section] if section and is_current else []
-            continue
-        if section and is_current and drawn:
-            log.info("  %s: up to date", name)
-        else:
-            section = _attempt(to, stored, registry.analyses[name], settings, mark)
-        sections.append(section)
+        if section and section.fingerprint != _fingerprint(stored, section.consulted):
+            section = None
+        if name in (settings.analyses or analyses):
+            if section and (section.figures is not None or settings.no_reports):
+                log.info("  %s: up to date", name)
+            else:
+                section = _attempt(to, stored, analyses[name], figures=not settings.no_reports)
+        sections += [section] if section else []
     study.cache.clear()
     return sections
 
 
-def _attempt(
-    to: Destination, stored: StoredStudy, analysis: Analysis, settings: Settings, mark: str
-) -> Section:
+def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figures: bool) -> Section:
     """Run and write one analysis. Whatever goes wrong costs only that analysis."""
     name = analysis.name
     try:
         to.clear()
         sweep(to.folder, to.index.name.removesuffix("report.json"))
+        stored.study.consulted.clear()
         cohort = Cohort(stored.study, analysis.needs).selected_for(analysis)
         result, provenance = cohort.run(analysis), _provenance(stored, analysis, cohort)
-        figures = not settings.no_reports
         section = write_result(to, name, result, cohort.regions, provenance, figures=figures)
-        section.description, section.fingerprint = analysis.description, mark
+        section.description, section.consulted = (
+            analysis.description,
+            sorted({*stored.study.consulted}),
+        )
+        section.fingerprint = _fingerprint(stored, section.consulted)
         section.left_out, section.options = dict(cohort.left_out), provenance["Options"]
         section.regions_left_out = provenance["RegionsLeftOut"]
         write_json(to.index, section)

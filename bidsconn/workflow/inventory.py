@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bidsconn.atlases.resolve import atlas_names
 from bidsconn.derivatives.record import SERIES, Entry, Record, Step
 from bidsconn.derivatives.storage import digest, fingerprint
 from bidsconn.entities import as_label
-from bidsconn.errors import BidsconnError, DataError, ExitCode, UsageError, some
+from bidsconn.errors import BidsconnError, DataError, ExitCode, some
 from bidsconn.files.exclusions import read_exclusions
 from bidsconn.plugin.registry import installed
 from bidsconn.readers.layout import participant_labels
+from bidsconn.selection import Selection
 from bidsconn.settings import Settings
-from bidsconn.workflow.discovery import Datasets, choose_participants, selection_of
+from bidsconn.workflow.discovery import Datasets, choose_participants, require_matches, selection_of
 
 log = logging.getLogger("bidsconn")
 
@@ -28,13 +29,15 @@ _RERUN = "run the participant level again"
 class Inventory:
     """By participant id: usable entries, and sentences on what was dropped.
 
-    `origins` maps an entry's path to its step, and `faults` lists people whose outputs are stale.
+    `origins` maps an entry's path to its step, `scanned` holds the (atlas, session) of diffusion
+    scans whether usable or not, and `faults` lists people whose outputs are stale.
     """
 
     known: list[str]
     entries: dict[str, list[Entry]] = field(default_factory=dict)
     dropped: dict[str, list[str]] = field(default_factory=dict)
     origins: dict[str, Step] = field(default_factory=dict)
+    scanned: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
     faults: list[BidsconnError] = field(default_factory=list)
 
     def drop(self, id: str, reason: str) -> None:
@@ -60,7 +63,7 @@ class Inventory:
         usual = Counter(way[1:] for way in sorted(ways)).most_common(1)[0][0]
         others = {id: reader for id, reader, options in sorted(ways) if options != usual[1]}
         if odd := [id for id, reader in others.items() if reader == usual[0]]:
-            raise UsageError(
+            raise DataError(
                 f"the series of {some(odd)} were made with other options than the rest",
                 "Run the participant level with the same options for everyone.",
             )
@@ -77,30 +80,21 @@ def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Invent
             path=root,
             code=ExitCode.MISSING_INPUT,
         )
-    inventory, selection = Inventory(known), selection_of(settings)
-    atlases = {name.lower() for name in atlas_names(settings.atlas)}
+    inventory, is_selected = Inventory(known), _selector(settings)
     excluded = read_exclusions(Path(settings.exclude), known) if settings.exclude else None
-    labels = choose_participants([root], settings.participant_label)
+    labels, found = choose_participants([root], settings.participant_label), []
     for label in labels:
         record = Record.read(root, label)
-        steps = []
-        for step in record.steps.values():
-            atlas = as_label(step.entities.get("atlas", "")).lower()
-            if (atlases and atlas and atlas not in atlases) or _is_cheap(step):
-                continue
-            listed = excluded is not None and excluded.matches({**step.entities, "sub": label})
-            if step.datatype and not selection.accepts(step.datatype, step.entities):
-                continue
-            if listed:
-                inventory.drop(record.id, f"{step.title} is listed in --exclude")
-            elif step.status == "done":
-                steps.append(step)
-            elif step.basis is None:
-                inventory.drop(record.id, f"{step.title} was {step.status}: {step.message}")
+        steps = [step for step in record.steps.values() if not _is_cheap(step)]
+        listed = [s for s in steps if excluded and excluded.matches({**s.entities, "sub": label})]
+        record.steps = {str(n): step for n, step in enumerate(steps) if is_selected(step)}
+        found += [step.entities for step in record.steps.values()]
         if excluded and excluded.matches({"sub": label}):
-            inventory.dropped[record.id] = ["listed in --exclude"]
+            inventory.drop(record.id, "listed in --exclude")
         else:
-            _admit(inventory, record, steps, datasets)
+            _admit(inventory, record, listed, datasets)
+    if found and not inventory.faults:
+        require_matches(settings, found, root, each=True)
     if excluded and (idle := [*excluded.unknown, *excluded.unmatched(labels)]):
         log.warning("%s: no results match %s. Check the spelling.", settings.exclude, some(idle))
     if not settings.participant_label:
@@ -117,20 +111,45 @@ def _is_cheap(step: Step) -> bool:
     return step.basis is not None and measure is not None and measure.pairwise
 
 
-def _admit(inventory: Inventory, record: Record, steps: list[Step], datasets: Datasets) -> None:
+def _selector(settings: Settings) -> Callable[[Step], bool]:
+    selection, atlases = selection_of(settings), {n.lower() for n in atlas_names(settings.atlas)}
+    # FC may pair with the SC of another session, so the choice of sessions is not applied to SC.
+    by_datatype = {"func": selection, "dwi": replace(selection, sessions=())}
+
+    def is_selected(step: Step) -> bool:
+        atlas = as_label(step.entities.get("atlas", "")).lower()
+        own = by_datatype.get(step.datatype, Selection())
+        in_atlas = not (atlases and atlas) or atlas in atlases
+        return in_atlas and own.accepts(step.datatype, step.entities, step.dataset)
+
+    return is_selected
+
+
+def _admit(inventory: Inventory, record: Record, listed: list[Step], datasets: Datasets) -> None:
+    """Add a person's usable entries, unless anything that they rest on has changed."""
     if not record.complete:
         return inventory.refuse(record.id, "their job has not finished")
-    sources = {uri: known for step in steps for uri, known in step.sources.items()}
-    for uri, known in sources.items():
-        if (path := datasets.path(uri)) is None:
+    steps, dropped = [], []
+    for step in record.steps.values():
+        if step in listed:
+            reason = f"{step.title} is listed in --exclude"
+        elif step.status != "done":
+            reason = f"{step.title} was {step.status}: {step.message}"
+        elif lost := datasets.lost(step.sources):
+            reason = f"{lost.name} is no longer among the inputs"
+        else:
+            steps.append(step)
             continue
-        if not os.path.lexists(path):
-            return inventory.drop(record.id, f"{path.name} is no longer among the inputs")
+        if step.basis is None:
+            inventory.drop(record.id, reason)
+            dropped.append(step.entities)
+    for uri, known in {uri: known for step in steps for uri, known in step.sources.items()}.items():
         # A link whose content was dropped to save space says nothing of a change.
-        if path.exists() and digest(path) != known:
+        if (path := datasets.path(uri)) and path.exists() and digest(path) != known:
             return inventory.refuse(record.id, f"{path.name} has changed")
+    inventory.scanned[record.id] = record.scanned
     for step in steps:
-        for entry in step.entries:
+        for entry in () if step.basis and step.entities in dropped else step.entries:
             if digest(record.root / entry.path) != step.files[entry.path]:
                 return inventory.refuse(record.id, f"{Path(entry.path).name} is missing or changed")
             inventory.entries.setdefault(record.id, []).append(entry)

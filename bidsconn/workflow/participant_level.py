@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from bidsconn.configure import context_of
 from bidsconn.derivatives.dataset import prepare
 from bidsconn.derivatives.record import Record
 from bidsconn.derivatives.storage import locked, sweep
-from bidsconn.errors import BidsconnError, ExitCode, UsageError, exit_code, explain, suggest
+from bidsconn.errors import BidsconnError, ExitCode, UsageError, exit_code, explain, some, suggest
 from bidsconn.model.choices import WEIGHTS
 from bidsconn.model.inputs import WARNING, Dataset
 from bidsconn.parallel import single_threaded
@@ -20,11 +19,19 @@ from bidsconn.plugin.records import Reader, resolve
 from bidsconn.plugin.registry import installed
 from bidsconn.settings import Settings
 from bidsconn.workflow.deriving import derive
-from bidsconn.workflow.discovery import Datasets, choose_participants, find_datasets, selection_of
+from bidsconn.workflow.discovery import (
+    Datasets,
+    choose_participants,
+    find_datasets,
+    require_matches,
+    selection_of,
+)
 from bidsconn.workflow.job import Job
 from bidsconn.workflow.logs import log_file
+from bidsconn.workflow.offers import Sources
 from bidsconn.workflow.paths import with_absolute_paths
-from bidsconn.workflow.reading import Sources, read_inputs
+from bidsconn.workflow.people import grouped
+from bidsconn.workflow.reading import read_inputs
 
 log = logging.getLogger("bidsconn")
 
@@ -37,6 +44,7 @@ class Outcome:
     state: str = "done"
     failures: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    entities: list[dict[str, str]] = field(default_factory=list)
 
 
 def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
@@ -46,31 +54,31 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
         log.error("%s", failure)
     sources, labels = plan(bids_dir, output, settings, failures)
     prepare(output, sources.datasets)
-    codes: list[int] = [failure.code for failure in failures]
-    states: Counter[str] = Counter()
-    seen: set[str] = set()
     job, workers = partial(run_job, sources, output.absolute()), context_of(settings).workers
+    outcomes, shown = [], set[str]()
     for outcome in workers.imap(job, labels, "Participants"):
-        states[outcome.state] += 1
-        codes += outcome.failures.values()
-        for level, messages in (
-            (logging.ERROR, outcome.failures),
-            (logging.WARNING, outcome.warnings),
-        ):
-            for message in messages:
-                # A message that many share is shown once; each one's log and report have it.
-                log.log(logging.DEBUG if message in seen else level, "%s: %s", outcome.id, message)
-                seen.add(message)
-    if states["without inputs"] == len(labels):
-        raise BidsconnError(
-            "no input matches the selection",
-            "Check --session-label, --task-id, --atlas and --bids-filter-file against the files.",
-            path=bids_dir,
-            code=ExitCode.NOTHING_MATCHED,
-        )
-    tally = ", ".join(f"{count} {state}" for state, count in sorted(states.items()) if count)
-    log.info("Participants: %s. The results are in %s", tally, output)
-    return exit_code(codes)
+        outcomes.append(outcome)
+        for message in [*outcome.failures, *outcome.warnings]:
+            # A message that many share is shown once; each one's log and report have it.
+            if message not in shown:
+                level = logging.ERROR if message in outcome.failures else logging.WARNING
+                log.log(level, "%s: %s", outcome.id, message)
+                shown.add(message)
+    states = grouped(outcomes, lambda outcome: outcome.state)
+    if "failed" not in states:
+        found = [entities for outcome in outcomes for entities in outcome.entities]
+        require_matches(settings, found, bids_dir, each=not settings.participant_label)
+    if set(states) <= {"without inputs"}:
+        remedy = "Check --participant-label and --bids-filter-file against the files."
+        code = ExitCode.NOTHING_MATCHED
+        raise BidsconnError("no input matches the selection", remedy, path=bids_dir, code=code)
+    tally = ", ".join(f"{len(states[state])} {state}" for state in sorted(states))
+    failed = some((outcome.id for outcome in states.get("failed", ())), 20)
+    log.info(
+        "Participants: %s%s. The results are in %s", tally, f" ({failed})" * bool(failed), output
+    )
+    codes = [code for outcome in outcomes for code in outcome.failures.values()]
+    return exit_code([*codes, *(failure.code for failure in failures)])
 
 
 def plan(
@@ -116,6 +124,7 @@ def run_job(sources: Sources, root: Path, label: str) -> Outcome:
         return Outcome(outcome.id, "failed", {str(failure): failure.code})
     steps = [step for key, step in job.record.steps.items() if key in job.touched]
     outcome.failures = {step.message: step.code for step in steps if step.status == "failed"}
+    outcome.entities = [step.entities for step in steps]
     for step in steps:
         left_out = [f"{step.title} is left out: {step.message}"] * (step.status == "excluded")
         marked = [note for note in step.notes if note.startswith(WARNING)]

@@ -28,7 +28,7 @@ def update_report(job: Job) -> None:
     from bidsconn.report.participant import overview
 
     overviews = []
-    for scope, entries in by_scope(stored_entries(job)).items():
+    for scope, entries in by_scope(stored_entries(job), record.scanned).items():
         for needs in ({"fc", "sc"}, {"fc"}, {"sc"}):
             with suppress(BidsconnError):
                 participant, shelf = participant_of(job, choices, entries, needs)

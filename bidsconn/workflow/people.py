@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,12 +15,15 @@ from bidsconn.derivatives import items, tsv
 from bidsconn.derivatives.atlas_files import read_atlas
 from bidsconn.derivatives.record import SERIES, Entry
 from bidsconn.derivatives.storage import fingerprint
-from bidsconn.entities import comparable
-from bidsconn.errors import UsageError, some
+from bidsconn.entities import comparable, compose_name
+from bidsconn.errors import BidsconnError, ExitCode, some
+from bidsconn.model.choices import PEARSON
 from bidsconn.model.inputs import Matrix, Series
 from bidsconn.model.participant import Person, Stored
 from bidsconn.model.regions import Atlas
 from bidsconn.model.runs import Run
+from bidsconn.plugin.registry import installed
+from bidsconn.workflow.versions import code_version
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -36,6 +39,9 @@ class Scope(NamedTuple):
     task: str
     ses: str
 
+    def __str__(self) -> str:
+        return compose_name(self.entities, "").rstrip("_")
+
     @property
     def entities(self) -> dict[str, str]:
         return {key: value for key, value in self._asdict().items() if value}
@@ -49,8 +55,13 @@ def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def by_scope(entries: Iterable[Entry]) -> dict[Scope, list[Entry]]:
-    """Pair FC with the SC of its session, or else with all of the person's SC for that atlas."""
+def by_scope(
+    entries: Iterable[Entry], scanned: Collection[tuple[str, str]]
+) -> dict[Scope, list[Entry]]:
+    """Pair FC with the SC of its session, or else with all of the person's SC for that atlas.
+
+    A session whose own scan failed or was dropped, as `scanned` tells, borrows no other's.
+    """
     kinds = grouped(entries, lambda entry: entry.datatype)
     scopes = grouped(kinds.get("func", []), _scope)
     with_fc = {scope.atlas for scope in scopes}
@@ -58,9 +69,10 @@ def by_scope(entries: Iterable[Entry]) -> dict[Scope, list[Entry]]:
         if atlas not in with_fc:
             scopes |= grouped(scans, lambda entry: _scope(entry)._replace(task=""))
             continue
+        tried = {comparable(session) for name, session in scanned if name in (atlas, "")}
         for scope in [scope for scope in scopes if scope.atlas == atlas]:
             own = [e for e in scans if comparable(_scope(e).ses) == comparable(scope.ses)]
-            scopes[scope] += own or scans
+            scopes[scope] += own if own or comparable(scope.ses) in tried else scans
     return scopes
 
 
@@ -103,7 +115,7 @@ class Shelf:
             _ask(id, [group[0] for group in versions.values()])
         matrices = {
             measure: Stored(
-                partial(self._matrix, *same) if len(same) == 1 else partial(_ask, id, same),
+                partial(self._combined, id, same),
                 "fmri" if same[0].datatype == "func" else "diffusion",
                 self._present(same),
                 same[0].options,
@@ -137,6 +149,17 @@ class Shelf:
             for entry in entries
         ]
 
+    def _combined(self, id: str, entries: list[Entry]) -> np.ndarray:
+        """The one matrix, or the mean of an fMRI measure's runs: in Fisher's z for Pearson's r."""
+        if len(entries) == 1:
+            return self._matrix(entries[0])
+        if entries[0].datatype == "dwi" or len({_version(e.entities) for e in entries}) > 1:
+            _ask(id, entries)
+        matrices = np.array([self._matrix(entry) for entry in entries])
+        if entries[0].measure != PEARSON:
+            return matrices.mean(axis=0)
+        return np.tanh(np.arctanh(np.clip(matrices, -1 + 1e-15, 1 - 1e-15)).mean(axis=0))
+
     def _matrix(self, entry: Entry) -> np.ndarray:
         if isinstance(item := self._in_memory(entry), Matrix):
             return item.values.copy()
@@ -144,10 +167,13 @@ class Shelf:
 
 
 def _is_usable(same: list[Entry], runs: list[Entry]) -> bool:
-    """A matrix that was computed from series stands for the person only if it used all of them."""
-    if same[0].datatype == "dwi" or same[0].options is None:
+    """A computed matrix stands for the person only if today's code made it from all their runs."""
+    first = same[0]
+    if first.options is None:
         return True
-    return len(same) == 1 and same[0].volumes == (sum(run.volumes or 0 for run in runs) or None)
+    measure = installed().measures.get(first.measure)
+    is_whole = len(same) == 1 and first.volumes == (sum(run.volumes or 0 for run in runs) or None)
+    return is_whole and measure is not None and first.code == code_version(measure)
 
 
 def _version(entities: Mapping[str, str]) -> str:
@@ -159,7 +185,8 @@ def _ask(id: str, entries: list[Entry]) -> NoReturn:
     key = next(key for key in first | second if first.get(key) != second.get(key))
     query = "bold" if entries[0].datatype == "func" else "dwi"
     value = f'"{first[key]}"' if key in first else "null"
-    raise UsageError(
+    raise BidsconnError(
         f"{id} has more than one candidate: {some(Path(entry.path).name for entry in entries)}",
         f'Choose with --bids-filter-file, such as {{"{query}": {{"{key}": {value}}}}}.',
+        code=ExitCode.USAGE,
     )

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,17 +18,21 @@ from bidsconn.configure import context_of, part_of
 from bidsconn.derivatives.atlas_files import table_path
 from bidsconn.derivatives.record import SERIES, Entry
 from bidsconn.derivatives.storage import digest, fingerprint
-from bidsconn.errors import BidsconnError, ExitCode
+from bidsconn.errors import BidsconnError, ExitCode, UsageError
 from bidsconn.files.phenotypes import Phenotypes, read_phenotypes
 from bidsconn.files.where import keep_where
 from bidsconn.model.choices import Choices
 from bidsconn.model.roles import Roles
 from bidsconn.model.study import Study
+from bidsconn.selection import Selection
 from bidsconn.settings import Settings
-from bidsconn.workflow.discovery import Datasets
+from bidsconn.workflow.discovery import Datasets, selection_of
 from bidsconn.workflow.inventory import Inventory
-from bidsconn.workflow.people import Scope, Shelf, by_scope
+from bidsconn.workflow.people import Scope, Shelf, by_scope, grouped
 
+log = logging.getLogger("bidsconn")
+
+T = TypeVar("T")
 Members = dict[str, list[Entry]]
 
 
@@ -31,6 +40,7 @@ Members = dict[str, list[Entry]]
 class StoredStudy:
     """A study, the files behind it, and a fingerprint of all that can change its results."""
 
+    scope: Scope
     study: Study
     members: Members
     notes: Counter[str]
@@ -46,11 +56,13 @@ def load_studies(
     roles = part_of(settings, Roles)
     for column in set(roles.covariates) - set(roles.categorical) - {"n_volumes", "mean_fd"}:
         phenotypes.check_covariate(column)
-    found = [
-        stored
-        for scope, members in _scopes(inventory).items()
-        if (stored := _load(root, scope, members, inventory, phenotypes, settings))
-    ]
+    scopes = _scopes(inventory, selection_of(settings))
+    loaded = _collect(
+        (f"{scope} is left out", partial(_load, root, scope, own, inventory, phenotypes, settings))
+        for scope, own in scopes.items()
+    )
+    found = [stored for stored in loaded if stored]
+    _collect((f"{s.scope} has no groups", s.study.check_groups) for s in found)
     if not found:
         reasons = "; ".join(
             sorted({text for texts in inventory.dropped.values() for text in texts})[:3]
@@ -61,18 +73,13 @@ def load_studies(
             path=root,
             code=ExitCode.BAD_DATA if inventory.faults else ExitCode.NOTHING_MATCHED,
         )
-    marks = {id(stored): stored.fingerprint for stored in found}
-    for stored in found:
-        others = [
-            other for other in found if other is not stored and _same_but_session(stored, other)
-        ]
-        stored.study.other_sessions = {o.study.entities.get("ses", ""): o.study for o in others}
-        stored.fingerprint = fingerprint(stored.fingerprint, [marks[id(other)] for other in others])
+    for sessions in grouped(found, lambda stored: stored.scope._replace(ses="")).values():
+        marks = [stored.fingerprint for stored in sessions]
+        for stored in sessions:
+            others = {other.scope.ses: other.study for other in sessions if other is not stored}
+            stored.study.other_sessions = others
+            stored.fingerprint = fingerprint(stored.fingerprint, marks)
     return sorted(found, key=lambda stored: (not stored.study.weight, -len(stored.study.people)))
-
-
-def _same_but_session(one: StoredStudy, other: StoredStudy) -> bool:
-    return {**one.study.entities, "ses": ""} == {**other.study.entities, "ses": ""}
 
 
 def _default_tables(datasets: Datasets, inventory: Inventory) -> list[Path]:
@@ -82,29 +89,43 @@ def _default_tables(datasets: Datasets, inventory: Inventory) -> list[Path]:
     ]
 
 
-def _scopes(inventory: Inventory) -> dict[Scope, Members]:
+def _scopes(inventory: Inventory, selection: Selection) -> dict[Scope, Members]:
     """Sessions split people only where someone has more than one."""
     scopes: dict[Scope, Members] = defaultdict(dict)
+    only_sc: dict[Scope, Members] = defaultdict(dict)
     for id, entries in inventory.entries.items():
-        for scope, own in by_scope(entries).items():
-            scopes[scope][id] = own
-    with_fc = {
-        s.atlas
-        for s, members in scopes.items()
-        if next(iter(members.values()))[0].datatype == "func"
-    }
-    for scope, members in list(scopes.items()):
-        if scope.atlas in with_fc and next(iter(members.values()))[0].datatype == "dwi":
-            del scopes[scope]
-            for id in members:
-                inventory.drop(id, "no functional connectivity")
+        for scope, own in by_scope(entries, inventory.scanned[id]).items():
+            if own[0].datatype == "func":
+                scopes[scope][id] = own
+            elif selection.accepts("dwi", own[0].entities):
+                only_sc[scope][id] = own
+    with_fc = {scope.atlas for scope in scopes}
+    scopes |= {scope: members for scope, members in only_sc.items() if scope.atlas not in with_fc}
     for general in {scope._replace(ses="") for scope in scopes}:
         sessions = [scope for scope in scopes if scope._replace(ses="") == general]
         ids = [id for scope in sessions for id in scopes[scope]]
         if len(sessions) > 1 and len(ids) == len(set(ids)):
             merged = {id: own for scope in sessions for id, own in scopes.pop(scope).items()}
             scopes[general] = merged
+    for (scope, members), (scan, scanned) in product(scopes.items(), only_sc.items()):
+        if scan.atlas == scope.atlas and (scan.ses == scope.ses or "" in (scan.ses, scope.ses)):
+            members |= scanned
     return {scope: dict(sorted(scopes[scope].items())) for scope in sorted(scopes)}
+
+
+def _collect(attempts: Iterable[tuple[str, Callable[[], T]]]) -> list[T]:
+    """What suits no cohort is the user's mistake; what some lack only holds those back."""
+    results, errors = [], []
+    for title, attempt in attempts:
+        try:
+            results.append(attempt())
+        except UsageError as error:
+            errors.append((title, error))
+    if errors and not results:
+        raise errors[0][1]
+    for title, error in errors:
+        log.warning("%s: %s", title, error)
+    return results
 
 
 def _load(
@@ -155,11 +176,10 @@ def _load(
             left_out,
             asdict(roles),
             choices.describe(),
-            choices.describe_options(),
             settings.random_seed,
         ],
     )
-    return StoredStudy(study, members, notes, mark)
+    return StoredStudy(scope, study, members, notes, mark)
 
 
 def _with_quality(phenotypes: Phenotypes, members: Members) -> pd.DataFrame:

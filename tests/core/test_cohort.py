@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.covariance import oas
 
@@ -193,3 +194,27 @@ def test_the_notebook_display_keeps_names_as_text(series):
     cohort = Cohort.from_arrays(series, regions=[f"<b>{n}" for n in range(10)])
     assert "&lt;b&gt;0" in cohort._repr_html_()
     assert "0.123" in Result({"r": 0.12345})._repr_html_()
+
+
+def test_data_frames_are_joined_by_name(series):
+    frames = [pd.DataFrame(values, columns=list("abcdefghij")) for values in series[:2]]
+    phenotypes = {"participant_id": ["y", "x"], "age": [2, 1]}
+    shuffled = [frames[0], frames[1].iloc[:, ::-1]]
+    cohort = Cohort.from_arrays(shuffled, ids=["x", "y"], phenotypes=phenotypes)
+    np.testing.assert_allclose(cohort.fc[1], frames[1].corr(), atol=1e-12)
+    assert cohort.phenotypes["age"].tolist() == [1, 2]
+
+
+def test_an_analysis_runs_on_those_who_were_selected(series, sc):
+    sc[0] = None
+    cohort, count = Cohort.from_arrays(series, sc), Analysis("count", lambda c, o: Result())
+    assert cohort.having("sc").run(count).summary["n_participants"] == 7
+    with pytest.raises(UsageError, match="each person once"):
+        cohort.take([1, 1])
+
+
+def test_degrees_of_freedom_do_not_depend_on_the_order_of_regions(series):
+    cohort = Cohort.from_arrays(
+        [np.cumsum(series[0], 0), np.cumsum(series[0], 0)[:, [3, 1, 0, 9, 2, 8, 4, 7, 5, 6]]]
+    )
+    assert cohort[0].dof == pytest.approx(cohort[1].dof)

@@ -42,7 +42,7 @@ def test_two_with_one_name_is_an_error_that_names_both():
         (plugin("text"), "yielded str"),
         (plugin(Analysis("../up", print)), "letters and digits"),
         (plugin(Analysis("a", print, needs={"serie"})), "Did you mean 'series'"),
-        (SimpleNamespace(bidsconn_analysis=hookimpl(list)), "unknown hook"),
+        (SimpleNamespace(bidsconn_analysis=hookimpl(lambda: [None])), "unknown hook"),
     ],
 )
 def test_an_unsound_plugin_is_refused_with_the_cause(broken, cause):

@@ -60,6 +60,8 @@ def test_a_removed_run_or_participant_leaves_the_results(study):
     study.source("01").unlink()
     shutil.rmtree(study.input / "sub-02")
     shutil.rmtree(study.output / "sub-03")
+    assert study.group()[0] == 0
+    assert sum("sub-01" in uri and "series" in uri for uri in study.summary()["Sources"]) == 1
     study.participant("--participant-label", "01")
     assert len(list((study.output / "sub-01").rglob("*_timeseries.tsv"))) == 1
     assert study.group()[0] == 0

@@ -103,3 +103,23 @@ def test_the_suite_catches_what_it_is_for():
 @pytest.mark.parametrize("name", sorted({name for _, name in installed().providers}))
 def test_every_built_in_conforms(name):
     assert faults(name, cohorts=0) == []
+
+
+MEASURE = """
+from bidsconn import Measure, hookimpl
+
+@hookimpl
+def bidsconn_measures():
+    yield Measure("power", lambda correlation: correlation ** 1, modality="fmri")
+"""
+
+
+def test_a_stored_measure_is_not_reused_once_its_code_has_changed(study, install):
+    options, found = ["--fc-measure", "power", "--no-reports", "--analyses", "coupling"], []
+    install("power", MEASURE)
+    study.run("participant", *options)
+    for power in ("1", "3.0"):
+        install("power", MEASURE.replace("1", power))
+        study.run("group", *options, "--set", "coupling.permutations=19")
+        found.append(study.summary()["edge_r"])
+    assert found[0] != pytest.approx(found[1])
