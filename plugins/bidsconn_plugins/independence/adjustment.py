@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg import helmert
 
 from bidsconn import Skip
 from bidsconn.stats import Design
@@ -27,13 +26,7 @@ class Adjustment:
             raise Skip(f"{cause}, and it needs {LEAST_DOF}", "Adjust for fewer.")
         self._rotation = None
         if design.dof < design.n - len(design.site_names):
-            curved = _with_squares(design)
-            if design.has_families:
-                parts, curved = _family_parts(curved)
-                rotation, rows = curved.exchangeable()
-                self._rotation = parts.T @ rotation
-            else:
-                self._rotation, rows = curved.exchangeable()
+            self._rotation, rows = _with_squares(design).exchangeable()
             if rows.n - len(rows.site_names) < LEAST_DOF - 1:
                 raise Skip("too few families are left after adjusting", "Adjust for less.")
             nearest = np.abs(self._rotation).argmax(axis=0)
@@ -63,20 +56,3 @@ def _with_squares(design: Design) -> Design:
     )
     columns = design.n - curved.dof - len(design.site_names)
     return curved if curved.dof >= max(LEAST_DOF, PEOPLE_PER_COLUMN * columns) else design
-
-
-def _family_parts(design: Design) -> tuple[np.ndarray, Design]:
-    """A rotation into each family's mean and the contrasts within it, and those rows' design.
-
-    Rotating relatives away from covariates would smear their likeness over everyone, in SC and FC
-    alike. These rows are uncorrelated instead. Contrasts, and the means of each size of family,
-    differ in variance, so each kind is adjusted and permuted on its own.
-    """
-    parts, kinds = np.zeros((design.n, design.n)), np.zeros(design.n, int)
-    for family in range(design.families.max() + 1):
-        members = np.flatnonzero(design.families == family)
-        parts[np.ix_(members, members)] = helmert(len(members), full=True)
-        kinds[members[0]] = len(members)
-    columns = (parts @ design.matrix).round(12)
-    covariates = np.hstack([columns * (kinds == kind)[:, None] for kind in np.unique(kinds)])
-    return parts, Design(design.n, covariates, sites=kinds * len(design.site_names) + design.sites)
