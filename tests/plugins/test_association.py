@@ -145,7 +145,7 @@ def test_people_who_lack_the_feature_are_named():
     cohort = Cohort.from_arrays(series, sc, phenotypes=simulation.phenotypes, nprocs=1)
     result = cohort.run("association", features="sc", phenotype="age", permutations=19)
     assert result.summary["n"] == 9
-    assert "Left out, with no 'sc': sub-001." in result.notes
+    assert "Left out, with no 'sc': sub-01." in result.notes
 
 
 def test_real_patients_are_compared_in_every_region(data):

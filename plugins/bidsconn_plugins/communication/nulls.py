@@ -69,7 +69,8 @@ def specificity_test(
     if design.dof < 3:
         return None
     rotation, rows = design.exchangeable()
-    adjusted = rotation.T @ matches @ rotation / design.dof
+    rank = (rotation**2).sum()
+    adjusted = rotation.T @ matches @ rotation / rank
     orders = rows.permutations(count, rng)
     if (orders == np.arange(rows.n)).all(axis=1).mean() >= 0.05:
         return None
