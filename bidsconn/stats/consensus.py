@@ -47,8 +47,8 @@ def consensus(
     A group lists people by position. Edges that tie with the weakest one kept are kept too.
     """
     members = np.zeros((len(groups), len(sc)))
-    for row, group in zip(members, groups, strict=True):
-        row[group] = 1
+    for member, group in zip(members, groups, strict=True):
+        member[group] = 1
     frequency, weight = np.zeros((2, len(groups), sc.shape[1]))
     step = max(1, BLOCK_VALUES // len(sc))
     for start in range(0, sc.shape[1], step):

@@ -93,7 +93,11 @@ def _sparse(
     context: Context,
 ) -> Sparse:
     bounds = np.array(sorted(set(options.bounds), reverse=True), float)
-    draws = _permuted(lambda *some: nested(*some, bounds)[0], divisions, orders, context)
+
+    def heldout(trainings: list[Training], folds: list[np.ndarray], some: np.ndarray) -> np.ndarray:
+        return nested(trainings, folds, some, bounds)[0]
+
+    draws = _permuted(heldout, divisions, orders, context)
     scores, by_bound = np.empty((len(divisions), pairs, 2, whole.design.n)), 0.0
     for held_out, (trainings, folds) in zip(scores, divisions, strict=True):
         _, chosen, fixed = nested(trainings, folds, orders[:1], bounds)

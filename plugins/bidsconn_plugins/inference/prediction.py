@@ -66,7 +66,8 @@ def predict(
     `sc` is (people, regions). `fc_of` gives a split's (people, draws, regions), of which the first
     draw is as observed. Both are at about unit scale.
     """
-    ridge, knn, chance, total, count = [], [], [], np.zeros(()), np.zeros(())
+    ridge, knn, chance = np.empty((3, len(splits), 2, sc.shape[1]))
+    total = count = np.zeros(())
     for number, (train, folds) in enumerate(splits):
         x, y = sc, fc_of(number)
         if design.dof < design.n - 1:
@@ -74,14 +75,14 @@ def predict(
         scores = ridge_r2(x, y, folds).transpose(1, 0, 2)
         known = ~np.isnan(scores)
         total, count = total + np.where(known, scores, 0), count + known
-        ridge.append(scores[0].copy())
+        ridge[number] = scores[0]
         for results, draw in ((knn, 0), (chance, 1 + number % (y.shape[1] - 1))):
-            z = y[:, draw].copy()
-            results.append([neighbours_r2(x, z, folds), neighbours_r2(z, x, folds)])
+            z = y[:, draw]
+            results[number] = neighbours_r2(x, z, folds), neighbours_r2(z, x, folds)
     # A region counts only if most of its splits could be scored.
     scored = np.where(2 * count[0] > len(splits), 1, np.nan)
     draws = total / np.where(count > 0, count, np.nan)
-    return Scores(*(scored * np.array(values) for values in (ridge, draws, knn, chance)))
+    return Scores(*(scored * values for values in (ridge, draws, knn, chance)))
 
 
 @jit

@@ -40,9 +40,9 @@ def ridge_r2(sc: np.ndarray, fc: np.ndarray, folds: np.ndarray) -> np.ndarray:
             sums[X, fold, region] += sc[person, region]
             sums[XX, fold, region] += sc[person, region] ** 2
     for fold in range(len(counts)):
-        for lane in range(regions, draws * regions):
-            sums[X, fold, lane] = sums[X, fold, lane - regions]
-            sums[XX, fold, lane] = sums[XX, fold, lane - regions]
+        for later in range(regions, draws * regions):
+            sums[X, fold, later] = sums[X, fold, later - regions]
+            sums[XX, fold, later] = sums[XX, fold, later - regions]
     scores = np.empty((2, draws * regions))
     _tuned_ridge(counts, sums[X], sums[Y], sums[XX], sums[YY], sums[XY], scores[0])
     _tuned_ridge(counts, sums[Y], sums[X], sums[YY], sums[XX], sums[XY], scores[1])
@@ -90,27 +90,33 @@ def _tuned_ridge(
                 scores[i] = 1 - (held_yy + slope * (slope * held_xx - 2 * held_xy)) / spread
 
 
-@jit
 def neighbours_r2(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """R² of each column of `y` from the same column of `x`; both are (people, regions)."""
-    counts = np.bincount(folds)
-    n, test = len(folds), len(counts) - 1
-    sizes = NEIGHBOURS[np.less_equal(NEIGHBOURS, n - counts[test] - counts[:test].max())]
-    scores, errors = np.empty(x.shape[1]), np.empty(len(sizes))
+    counts, order = np.bincount(folds), x.T.copy().argsort(axis=1)
+    most = counts[:-1].sum() - counts[:-1].max()
+    regions = np.arange(len(order))[:, None]
+    sizes = NEIGHBOURS[: NEIGHBOURS.searchsorted(most, "right")]
+    return _tuned_neighbours(x[order, regions], y[order, regions], folds[order], sizes)
+
+
+@jit
+def _tuned_neighbours(
+    x: np.ndarray, y: np.ndarray, folds: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Arrays are (regions, people), with each row in the order of `x`."""
+    n, test = x.shape[1], folds[0].max()
+    scores, errors = np.empty(len(x)), np.empty(len(sizes))
     known, totals, asked, truth = np.empty(n), np.zeros(n + 1), np.empty(n), np.empty(n)
-    for region in range(len(scores)):
-        order = np.argsort(x[:, region])
+    for region in range(len(x)):
         errors[:] = 0
         for fold in range(test + 1):
-            fitted = held = 0
-            for person in order:
-                known[fitted] = asked[held] = x[person, region]
-                totals[fitted + 1], truth[held] = (
-                    totals[fitted] + y[person, region],
-                    y[person, region],
-                )
-                fitted += folds[person] != fold and folds[person] != test
-                held += folds[person] == fold
+            fitted, held, total = 0, 0, 0.0
+            for i in range(n):
+                fits = (folds[region, i] != fold) & (folds[region, i] != test)
+                total += fits * y[region, i]
+                known[fitted], totals[fitted + fits] = x[region, i], total
+                asked[held], truth[held] = x[region, i], y[region, i]
+                fitted, held = fitted + fits, held + (folds[region, i] == fold)
             if fold < test:
                 for a, size in enumerate(sizes):
                     errors[a] += _window_error(known, totals, fitted, asked, truth, held, size)
@@ -132,9 +138,9 @@ def _window_error(
     size: int,
 ) -> float:
     """Mean squared error. On a sorted line, the nearest neighbours are a window that slides."""
-    start, error = 0, 0.0
+    start, end, error, one = np.uintp(0), np.uintp(size), 0.0, np.uintp(1)
     for i in range(held):
-        while start + size < fitted and known[start] + known[start + size] < 2 * asked[i]:
-            start += 1
-        error += (truth[i] - (totals[start + size] - totals[start]) / size) ** 2
+        while end < np.uintp(fitted) and known[start] + known[end] < 2 * asked[i]:
+            start, end = start + one, end + one
+        error += (truth[i] - (totals[end] - totals[start]) * (1 / size)) ** 2
     return error / held

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 
@@ -210,8 +210,9 @@ def _findings(
         label = (
             f"Test R² of a sparse lasso on structural neighbours, less that on {VARIANTS[control]}"
         )
-        topic: Final = "function_from_structure"
-        findings.append(Finding(label, test.gain, test.chance, test.p, topic, f"{detail}."))
+        findings.append(
+            Finding(label, test.gain, test.chance, test.p, "function_from_structure", f"{detail}.")
+        )
     label = "Test R² of each region's series from all other regions, without SC"
     return [*findings, Finding(label, summary["r2_lasso"])]
 
