@@ -51,7 +51,9 @@ def test_correlation_matrices_alone_give_the_same_result():
 def test_a_disconnected_region_has_no_structural_score():
     sc = SC.copy()
     sc[:, 3] = sc[:, :, 3] = 0
-    table = run(sc=sc).tables["regions"].frame
+    result = run(sc=sc)
+    table = result.tables["regions"].frame
+    assert result.summary["r2_structural"] == pytest.approx(table["r2_structural"].sum() / 20)
     assert list(np.flatnonzero(table["r2_structural"].isna())) == [3]
     assert table["r2_lasso"].notna().all()
 

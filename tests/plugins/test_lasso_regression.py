@@ -107,9 +107,9 @@ def test_controls_match_the_structural_support_in_size():
 def test_intervals_count_families_and_not_people():
     from scipy.stats import sem, ttest_1samp
 
-    values = np.random.default_rng(6).normal(size=(6, 1))
+    values = np.random.default_rng(6).normal(size=6)
     interval = paired_difference(values, 0 * values, np.arange(6))
-    assert np.allclose(interval[1:], ttest_1samp(values[:, 0], 0).confidence_interval())
+    assert np.allclose(interval[1:], ttest_1samp(values, 0).confidence_interval())
     assert standard_error(values.repeat(2, axis=0), np.arange(12) // 2) == pytest.approx(
         sem(values)
     )

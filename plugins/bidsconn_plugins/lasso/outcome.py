@@ -89,9 +89,9 @@ def standard_error(values: np.ndarray, families: np.ndarray) -> np.ndarray:
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray, families: np.ndarray) -> Interval:
-    """Compare two (people, regions) scores, over the regions that have both."""
-    differences = defined_mean(first - second, 1)
-    mean = float(defined_mean(differences, 0))
+    """Compare two scores of the same people."""
+    differences = first - second
+    mean = differences.mean()
     reach = stdtrit(len(set(families)) - 1, 0.975) * standard_error(differences, families)
     return Interval(mean, mean - reach, mean + reach)
 

@@ -1,0 +1,106 @@
+"""The lasso analysis in words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bidsconn import Cohort, Finding
+from bidsconn.stats.consensus import describe_support
+from bidsconn_plugins.lasso import Options
+from bidsconn_plugins.lasso.outcome import (
+    GainTest,
+    Interval,
+    Outcome,
+)
+from bidsconn_plugins.lasso.regression import PENALTIES
+from bidsconn_plugins.lasso.supports import VARIANTS
+from bidsconn_plugins.lasso.variants import TEST_PREDICTORS
+
+TIBSHIRANI = """@article{tibshirani1996,
+  author = {Tibshirani, Robert},
+  title = {Regression shrinkage and selection via the lasso},
+  journal = {Journal of the Royal Statistical Society, Series B},
+  volume = {58},
+  pages = {267--288},
+  year = {1996}
+}"""
+
+
+def findings(
+    summary: dict[str, Any],
+    differences: dict[tuple[str, str], Interval],
+    tests: dict[str, GainTest],
+    tested: int,
+) -> list[Finding]:
+    """Each gain against chance, and the plain lasso's R²."""
+    gains = []
+    for control, test in tests.items():
+        _, low, high = differences["structural", control]
+        detail = (
+            f"With tuned penalties, R² is {summary['r2_structural']:.3f} against "
+            f"{summary[f'r2_{control}']:.3f}"
+        )
+        if np.isfinite(low):
+            detail += f"; across {tested} people the difference is {low:.3f} to {high:.3f} (95%)"
+        label = (
+            f"Test R² of a sparse lasso on structural neighbours, less that on {VARIANTS[control]}"
+        )
+        gains.append(
+            Finding(label, test.gain, test.chance, test.p, "function_from_structure", f"{detail}.")
+        )
+    label = "Test R² of each region's series from all other regions, without SC"
+    return [*gains, Finding(label, summary["r2_lasso"])]
+
+
+def methods(cohort: Cohort, outcome: Outcome, options: Options) -> str:
+    """The paragraph for a manuscript."""
+    design, deltas = cohort.design, sorted({options.delta, *options.deltas})
+    if options.per_person:
+        split = (
+            f"Each participant was fitted alone, tested on the last {options.test_share:.0%} of "
+            f"their volumes, and tuned on {options.folds} consecutive stretches of the rest."
+        )
+        support = f"the participant's own edges, at most {options.density:.0%} of region pairs"
+    else:
+        split = (
+            f"Series of {len(cohort) - len(outcome.tested)} participants were pooled for training, "
+            f"with up to {options.folds} inner folds by participant, and {len(outcome.tested)} "
+            "were held out."
+            + " Sites were spread evenly over the splits." * (len(design.site_names) > 1)
+            + " Families were kept whole." * design.has_families
+        )
+        support = describe_support(options.prevalence, options.density)
+    nearest = ", and as many nearest regions" * ("nearest" in outcome.scores)
+    return (
+        "Each region's z-scored series was predicted from those of other regions by the lasso "
+        f"(Tibshirani 1996), following Reddi. {split} Each penalty was chosen by cross-validation "
+        f"along a path of {PENALTIES} values. The structural support was {support}, from the "
+        f"measure '{cohort.sc_measure}'. Predictors were all regions; all regions, with penalties "
+        f"divided by edge frequency floored at {np.median(outcome.floors):g}; structural "
+        f"neighbours; the strongest {', '.join(f'{100 * delta:g}%' for delta in deltas)} of them; "
+        f"non-structural regions; as many random regions as structural ones{nearest}. Gains in "
+        f"mean test R² over {min(options.test_regions, len(cohort.regions))} regions were tested "
+        f"against {options.permutations} relabellings of the regions, at the plain lasso's "
+        f"penalty, raised where needed to leave it at most {TEST_PREDICTORS} predictors."
+    )
+
+
+def notes(cohort: Cohort, outcome: Outcome, options: Options, usable: list[str]) -> list[str]:
+    """What was not computed, and what the reader must know."""
+    isolated = int((outcome.regional["degree"] == 0).sum())
+    cases = {
+        f"SC is dense, so only its strongest edges, {options.density:.0%} of region pairs, count "
+        "as structural; weaker edges count as non-structural.": outcome.capped,
+        "Every pair of regions is structural, so there is no non-structural lasso and no "
+        "test.": "nonstructural" not in usable,
+        "Not every region has coordinates, so there is no nearest-region control.": (
+            "nearest" not in usable
+        ),
+        f"Regions without a structural edge ({isolated}) are n/a in the structural and reduced "
+        "lassos and their controls, and count as 0 in those means.": isolated,
+        "Covariates are constant within a person, so z-scoring each series has removed them; "
+        "no further adjustment is made.": cohort.design.covariates.size,
+    }
+    return [note for note, applies in cases.items() if applies]
