@@ -105,7 +105,7 @@ class Study:
             present = {need: person.present(need, self.weight) for need in DATA}
             wanted = [need for need in DATA if need in needs]
             if absent := [need for need in wanted if present[need] is None]:
-                measure = f" ({self.weight})" if absent[0] == "sc" else ""
+                measure = f" ({self.weight})" if absent[0] == "sc" and self.weight else ""
                 left_out[person.id] = f"no {NEEDS[absent[0]]}{measure}"
             elif lacking[row].any():
                 left_out[person.id] = f"no value for '{self.roles.required[lacking[row].argmax()]}'"
