@@ -177,6 +177,9 @@ def test_a_users_costs_are_joined_by_name(tmp_path):
     (costs - 2).to_csv(path)
     with pytest.raises(DataError, match=r"costs\.csv.*not positive"):
         person.matrix("templates", weights=str(path))
+    costs.iloc[1:, 1:].to_csv(path)
+    with pytest.raises(DataError, match=f"lacks the region '{names[0]}'"):
+        person.matrix("templates", weights=str(path))
     np.savetxt(path, np.ones((5, 5)))
     with pytest.raises(DataError, match="14 regions"):
         person.matrix("templates", weights=str(path))

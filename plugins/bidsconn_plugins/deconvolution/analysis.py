@@ -25,7 +25,8 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
             raise UsageError(f"deconvolution takes measures of fMRI, and '{measure}' is not one")
     if len(cohort.regions) < LEAST_REGIONS:
         raise Skip(f"it needs {LEAST_REGIONS} regions, and there are {len(cohort.regions)}")
-    result, pools, reasons = Result(references=list(REFERENCES)), {}, []
+    result, reasons = Result(references=list(REFERENCES)), []
+    pools: dict[object, Pool] = {}
 
     def pool_of(people: Cohort) -> Pool:
         key = people.ids, people.regions.names
@@ -94,9 +95,9 @@ def _features(cohort: Cohort, options: Options, context: Context) -> dict[str, F
 
 
 def _describe_measure(cohort: Cohort) -> str:
-    has_prior = not np.allclose(
-        cohort.matrices("deconvolved")[0], cohort[0].matrix("deconvolved", prior=False)
-    )
+    person = cohort[0]
+    without_prior = person.matrix("deconvolved", prior=False)
+    has_prior = not np.allclose(person.matrix("deconvolved"), without_prior)
     known = {"distance": cohort.regions.distances, "hemisphere": cohort.regions.hemispheres}
     prior = " and ".join(name for name, values in known.items() if values is not None)
     return (

@@ -21,7 +21,7 @@ FDR = 0.05
 
 def graphs_of(networks: list[np.ndarray], density: float) -> list[np.ndarray]:
     """The strongest edges, with a mean weight of 1. All are as sparse as the sparsest network."""
-    density = min(density, *(np.mean(to_edges(network) > 0) for network in networks))
+    density = min(density, *(float(np.mean(to_edges(network) > 0)) for network in networks))
     graphs = [strongest(network, density) for network in networks]
     return [graph * (np.count_nonzero(graph) / (graph.sum() or 1)) for graph in graphs]
 

@@ -10,7 +10,7 @@ from bidsconn_plugins.deconvolution import TemplatesOptions
 
 # The program holds N³ numbers several times over.
 MOST_REGIONS = 250
-ACCURACY = 1e-7
+ACCURACY, NEGLIGIBLE = 1e-7, 1e-6
 _NORMS = {
     "l1": lambda values: cp.sum(cp.abs(values)),
     "frobenius": lambda values: cp.norm(values, "fro"),
@@ -57,15 +57,15 @@ class ConvexProgram:
 
     def least_distance(self) -> float:
         """The smallest feasible ε."""
-        self._minimise(self._distance, [])
-        return float(self._distance.value) ** 2
+        return self._minimise(self._distance, []) ** 2
 
     def solve(self, epsilon: float) -> np.ndarray:
         """The edges of the cheapest network within a feasible `epsilon`."""
-        edges = to_edges(self._minimise(self._cost, [self._distance <= np.sqrt(epsilon)]))
-        return np.where(edges > 10 * ACCURACY, edges, 0)
+        self._minimise(self._cost, [self._distance <= np.sqrt(epsilon)])
+        edges = to_edges(np.asarray(self._network.value))
+        return np.where(edges > NEGLIGIBLE, edges, 0)
 
-    def _minimise(self, objective: cp.Expression, bounds: list[cp.Constraint]) -> np.ndarray:
+    def _minimise(self, objective: cp.Expression, bounds: list[cp.Constraint]) -> float:
         problem = cp.Problem(cp.Minimize(objective), self._rules + bounds)
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -74,4 +74,4 @@ class ConvexProgram:
             raise Skip(f"SCS failed ({error})", "Raise templates.slack.") from None
         if problem.status != cp.OPTIMAL:
             raise Skip(f"SCS ended with the status '{problem.status}'", "Raise templates.slack.")
-        return np.asarray(self._network.value)
+        return float(np.asarray(problem.value))

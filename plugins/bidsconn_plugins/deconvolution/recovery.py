@@ -38,11 +38,11 @@ ESTIMATES = {
 def recover(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
     """Score everyone's network beside its baselines, and test the group's beyond distance."""
     regions, sc, people = cohort.regions, cohort.sc, len(cohort)
-    names = ESTIMATES | {f"_{name}": name for name in options.baselines}
-    measures = [cohort.matrices(name) for name in dict.fromkeys(options.baselines)]
+    baselines = {f"_{name}": name for name in options.baselines}
+    names, measures = ESTIMATES | baselines, list(map(cohort.matrices, baselines.values()))
     inferred, prior = cohort.matrices("deconvolved"), spatial_prior(regions)
     labels = relabellings(regions, options.permutations, context.rng("regions"))
-    total_sc = sum(_unit(edges) for edges in sc.edges)
+    total_sc = sum(map(_unit, sc.edges), np.zeros(len(prior)))
     if not np.ptp(total_sc):
         raise Skip("measured SC is the same for every pair of regions")
 

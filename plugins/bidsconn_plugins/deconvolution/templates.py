@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from bidsconn import DataError, Regions, Skip, to_edges, to_matrix
+from bidsconn import DataError, Regions, Skip, read_array, to_edges, to_matrix
 from bidsconn_plugins.deconvolution import TemplatesOptions
 from bidsconn_plugins.deconvolution.newton import NewtonProgram
 from bidsconn_plugins.deconvolution.prior import crossing
@@ -93,8 +93,6 @@ def _costs(regions: Regions, options: TemplatesOptions) -> np.ndarray:
     """The edges of W."""
     if options.weights is None:
         return np.where(to_edges(crossing(regions)), options.across, 1.0)
-    from bidsconn import read_array
-
     path = Path(options.weights)
     table = read_array(path)
     matrix, names = table.values, table.columns or table.rows
@@ -103,7 +101,10 @@ def _costs(regions: Regions, options: TemplatesOptions) -> np.ndarray:
         cause = f"its shape is {matrix.shape}, and there are {len(regions)} regions"
         raise DataError(cause, remedy, path=path)
     if names is not None:
-        rows = Regions(names).locate(regions.names)
+        known = {name.casefold(): row for row, name in enumerate(names)}
+        if absent := [name for name in regions if name.casefold() not in known]:
+            raise DataError(f"it lacks the region '{absent[0]}'", remedy, path=path)
+        rows = [known[name.casefold()] for name in regions]
         matrix = matrix[np.ix_(rows, rows)]
     costs = to_edges(matrix)
     if not (np.isfinite(costs) & (costs > 0)).all() or not np.allclose(costs, to_edges(matrix.T)):
