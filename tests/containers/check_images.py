@@ -159,6 +159,11 @@ def test_docker_gives_a_native_runs_numbers_on_a_real_cohort(image):
     assert len(native) > 50 and summaries(output) == pytest.approx(native, rel=1e-5, abs=1e-7)
     description = json.loads((output / "dataset_description.json").read_text())
     assert description["GeneratedBy"][0]["Container"]["Type"] == "docker"
+    mounts = [f"{SCRATCH}/btc:/data:ro", f"{output}:/out", f"{ROOT}/containers:/containers:ro"]
+    again = ["/data", "/out", "group", "--nprocs=1", "--no-reports", "--label=again"]
+    podman(
+        "/containers/precompile.py", "--check", *again, mounts=mounts, flags=["--entrypoint=python"]
+    )
 
 
 def test_docker_runs_the_demo(image):
