@@ -9,6 +9,7 @@ from bidsconn.stats.design import Design
 
 # With fewer people, a site's variance cannot be estimated, and it is only shifted.
 FEWEST_FOR_SCALE = 3
+BLOCK = 4096
 
 
 def combat(values: np.ndarray, design: Design, train: ArrayLike | None = None) -> np.ndarray:
@@ -25,7 +26,11 @@ def combat(values: np.ndarray, design: Design, train: ArrayLike | None = None) -
         return harmonised
     members = (design.sites[rows] == sites[:, None]).astype(float)
     covariates = design.matrix[:, len(design.site_names) :]
-    counts, means, squares, slopes = _fit(harmonised[rows], members, covariates[rows])
+    fits = [
+        _fit(harmonised[rows, start : start + BLOCK], members, covariates[rows])
+        for start in range(0, harmonised.shape[1], BLOCK)
+    ]
+    counts, means, squares, slopes = map(np.hstack, zip(*fits, strict=True))
 
     total = np.maximum(counts.sum(axis=0), 1)
     grand, pooled = (counts * means).sum(axis=0) / total, np.sqrt(squares.sum(axis=0) / total)
@@ -39,9 +44,9 @@ def combat(values: np.ndarray, design: Design, train: ArrayLike | None = None) -
         shift[used], scale[used] = _shrink(
             count[used], (mean - grand)[used] / unit, square[used] / unit**2
         )
-        here = design.sites == site
-        kept = grand + covariates[here] @ slopes
-        harmonised[here] = (harmonised[here] - kept - shift * pooled) / scale + kept
+        for person in np.flatnonzero(design.sites == site):
+            kept = grand + covariates[person] @ slopes
+            harmonised[person] = (harmonised[person] - kept - shift * pooled) / scale + kept
     return harmonised
 
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsconn.errors import Skip
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -55,17 +59,27 @@ class Design:
             covariate_names=self.covariate_names,
         )
 
+    def with_squares(self) -> Design:
+        """The design that also adjusts for the covariates' squares.
+
+        People at either extreme of a covariate depart from the common pattern in both SC and FC,
+        which a linear adjustment leaves to pass for dependence. An indicator's square adds nothing.
+        """
+        scores = self.matrix[:, len(self.site_names) :]
+        squares = scores[:, np.ptp(scores**2, axis=0) > 1e-9] ** 2
+        return Design(self.n, np.c_[scores, squares], sites=self.sites, families=self.families)
+
     @property
     def has_families(self) -> bool:
         """Whether anyone has a relative here."""
         return bool(self.families.max() + 1 < self.n)
 
-    def describe(self) -> str:
+    def describe(self, *, permuted: bool = True) -> str:
         """Sentences for a methods paragraph; "" if there is nothing to adjust for."""
         adjusted = self.covariate_names + ["site"] * (len(self.site_names) > 1)
         sentences = [
             f"Results were adjusted for {', '.join(adjusted)}." * bool(adjusted),
-            "People were permuted within sites." * (len(self.site_names) > 1),
+            "People were permuted within sites." * (permuted and len(self.site_names) > 1),
             "Families were kept whole in permutations and folds." * self.has_families,
         ]
         return " ".join(filter(None, sentences))
@@ -117,23 +131,33 @@ class Design:
         site. With covariates it is a Huh-Jhun basis of the residual subspace: Theil's, whose rows
         stay closest to the people whom they stand for, so that sites still apply.
         """
-        residual = np.eye(self.n) - self.basis @ self.basis.T
+        return self.rotate(np.eye(self.n)).T, self._rotation[1]
+
+    def rotate(self, values: np.ndarray) -> np.ndarray:
+        """``Q.T @ values`` for the Q of `exchangeable`, in time linear in (people, columns)."""
+        return self._rotation[0](values)
+
+    @cached_property
+    def _rotation(self) -> tuple[Callable[[np.ndarray], np.ndarray], Design]:
         if self.basis.shape[1] == len(self.site_names):
-            return residual, Design(self.n, sites=self.sites, families=self.families)
+            return self.residualize, Design(self.n, sites=self.sites, families=self.families)
         if self.has_families:
             parts, design = self._family_parts()
-            rotation, rows = design.exchangeable()
-            return parts.T @ rotation, rows
+            return lambda values: design.rotate(parts @ values), design._rotation[1]
         from scipy.linalg import qr
 
         # Give up the rows that determine the fit best.
         kept = np.sort(qr(self.basis.T, mode="r", pivoting=True)[1][self.basis.shape[1] :])
-        vectors, values, _ = np.linalg.svd(self.basis[kept], full_matrices=False)
-        columns = residual[:, kept]
-        rotation = columns + (columns @ vectors * (1 / np.sqrt(1 - values**2) - 1)) @ vectors.T
-        return rotation, Design(len(kept), sites=self.sites[kept])
+        vectors, cosines, _ = np.linalg.svd(self.basis[kept], full_matrices=False)
+        stretched = vectors * (1 / np.sqrt(1 - cosines**2) - 1)
 
-    def _family_parts(self) -> tuple[np.ndarray, Design]:
+        def rotate(values: np.ndarray) -> np.ndarray:
+            rows = self.residualize(values)[kept]
+            return rows + stretched @ (vectors.T @ rows)
+
+        return rotate, Design(len(kept), sites=self.sites[kept])
+
+    def _family_parts(self) -> tuple[csr_array, Design]:
         """A rotation into each family's mean and the contrasts within it, and those rows' design.
 
         Rotating relatives away from covariates would smear their likeness over everyone. These
@@ -141,6 +165,7 @@ class Design:
         variance, so each kind is adjusted and permuted on its own.
         """
         from scipy.linalg import helmert
+        from scipy.sparse import csr_array
 
         parts, kinds = np.zeros((self.n, self.n)), np.zeros(self.n, int)
         for members in self._members:
@@ -148,16 +173,25 @@ class Design:
             kinds[members[0]] = len(members)
         columns = (parts @ self.matrix).round(12)
         covariates = np.hstack([columns * (kinds == kind)[:, None] for kind in np.unique(kinds)])
-        return parts, Design(self.n, covariates, sites=kinds * len(self.site_names) + self.sites)
+        sites = kinds * len(self.site_names) + self.sites
+        return csr_array(parts), Design(self.n, covariates, sites=sites)
 
     # Permuting
 
     def permutations(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw (count, n) orders: within sites, with families whole, among those of one size."""
+        """Draw (count, n) orders: within sites, with families whole, among those of one size.
+
+        Relatives also trade places with each other. Otherwise a difference within families, as
+        between patients and their siblings, would survive every draw and could never be found.
+        """
         orders = np.empty((count, self.n), np.intp)
         for block in self._blocks:
             shuffled = rng.permuted(np.tile(np.arange(len(block)), (count, 1)), axis=1)
-            orders[:, block.ravel()] = block[shuffled].reshape(count, -1)
+            moved = block[shuffled]
+            if block.shape[1] > 1:
+                places = (self.sites[block[0]] + rng.random(moved.shape)).argsort(axis=2)
+                moved = np.take_along_axis(moved, places, axis=2)
+            orders[:, block.ravel()] = moved.reshape(count, -1)
         return orders
 
     @cached_property

@@ -62,7 +62,7 @@ def _relevance(covariates: np.ndarray, sites: np.ndarray, guide: np.ndarray) -> 
     noise = (centred**2).sum() / max(plain.dof, 1)
     excess = []
     for column in covariates.T:
-        curved = Design(n, np.c_[column, column**2], sites=sites)
+        curved = Design(n, column, sites=sites).with_squares()
         explained = ((curved.basis.T @ centred) ** 2).sum()
         excess.append(explained / (noise or 1) - (plain.dof - curved.dof))
     return np.maximum(excess, 0.1)

@@ -69,6 +69,32 @@ def test_the_planted_regions_lead_a_regional_feature(planted):
     assert (table["p_max"][simulation.affected] < 0.05).all()
 
 
+def test_coupling_that_differs_in_some_regions_is_found_there():
+    rng, (first, second) = np.random.default_rng(2), edge_indices(40)
+    sc, fc = rng.random((PEOPLE, len(first))), rng.normal(0, 0.1, (PEOPLE, len(first)))
+    affected = np.arange(40) % 16 == 3
+    fc += 0.3 * (sc - 0.5) * (ROWS < 15)[:, None] * (affected[first] | affected[second])
+    given = {"fc": [to_matrix(row, 1) for row in fc], "phenotypes": PHENOTYPES, "nprocs": 1}
+    cohort = Cohort.from_arrays(sc=list(map(to_matrix, sc)), covariates=["age"], **given)
+    result = cohort.run("association", phenotype="by_site", reference="control", permutations=199)
+    table = result.tables["couplingRegional"].frame
+    assert ((table["p_max"] < 0.05) == affected).all()
+    assert (table["effect_low"][affected] > 0.3).all()
+
+
+def test_binary_sc_leaves_fc_to_be_tested():
+    result = run("age", sc=[to_matrix(1.0 * (edges > -0.1)) for edges in EDGES])
+    assert result.summary["feature"] == "fc"
+    assert "no regional coupling" in result.notes[0]
+
+
+def test_patients_are_compared_with_their_siblings():
+    table = PHENOTYPES.assign(family=[f"family{row % 15}" for row in ROWS])
+    fc = [to_matrix(edges, 1) for edges in EDGES + EDGES[ROWS % 15] + 0.1 * (ROWS < 15)[:, None]]
+    cohort = Cohort.from_arrays(fc=fc, phenotypes=table, family_column="family", nprocs=1)
+    assert cohort.run("association", phenotype="by_site", permutations=199).summary["mean_p"] < 0.02
+
+
 def test_the_default_is_regional_coupling_and_its_figures_draw(planted):
     result = planted[1].run("association", permutations=19)
     assert result.summary["feature"] == "coupling.regional"

@@ -125,3 +125,11 @@ def test_figures_draw(result):
 def test_on_real_data_structure_beats_distance_but_not_other_people(btc):
     summary = btc.run("communication", permutations=99).summary
     assert summary["r2_distance"] < summary["r2_best"] < summary["r2_group_mean"]
+
+
+def test_a_template_sc_has_no_test_of_specificity():
+    truth = Simulation(subjects=10, regions=12, volumes=60)
+    series = [truth.series(person) for person in range(10)]
+    cohort = Cohort.from_arrays(series, [truth.sc(0)] * 10, nprocs=1)
+    summary = cohort.run("communication", permutations=19).summary
+    assert summary["specificity_p"] is None and summary["r2_template_p"] == 0.05

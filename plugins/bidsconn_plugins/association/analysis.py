@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bidsconn import Cohort, Context, Feature, Figure, Result, Skip
 from bidsconn_plugins.association import Options, tables, text
 from bidsconn_plugins.association.comparisons import Comparison, Inquiry, fetch
@@ -58,10 +60,13 @@ def _features(cohort: Cohort, options: Options, notes: list[str]) -> Iterator[tu
     if options.features:
         return
     try:
-        yield COUPLING, fetch(cohort, COUPLING)
+        name, feature = COUPLING, fetch(cohort, COUPLING)
+        if np.isnan(feature.values).all():
+            raise Skip("no region has enough structural edges of different weights")
     except Skip as skip:
         notes.append(f"FC was tested, as there is no regional coupling: {skip.cause}.")
-        yield "fc", fetch(cohort, "fc")
+        name, feature = "fc", fetch(cohort, "fc")
+    yield name, feature
 
 
 def _figures(

@@ -84,7 +84,7 @@ class Inquiry:
         if not present.all():
             self.notes.append(f"Left out, with no '{name}': {some(phenotype.ids[~present])}.")
         model = phenotype.model(self.cohort.design, present)
-        values = values if model.people.all() else values[model.people]
+        values = _rows(values, model.people)
         if self.options.combat:
             values = combat(values, model.design)
         return self._compare(name, feature, "phenotype", values, model)
@@ -109,12 +109,15 @@ class Inquiry:
         if not contrast.estimable:
             raise Skip(f"{design.n} people are too few for these covariates")
         model = Model(both, design, [contrast], [])
-        change = self._compare(name, feature, "change", changes[both], model, session)
-        found = [replace(change, reliability=intraclass(first[both], second[both], design.matrix))]
+        reliability = intraclass(first, second, design.matrix, both)
+        del second  # as large as all the edges
+        changes = _rows(changes, both)
+        change = self._compare(name, feature, "change", changes, model, session)
+        found = [replace(change, reliability=reliability)]
         if self.phenotype:
             try:
                 model = self.phenotype.model(cohort.design, both)
-                changes = changes[model.people]
+                changes = _rows(changes, model.people[both])
                 found.append(self._compare(name, feature, "interaction", changes, model, session))
             except Skip as skip:
                 self.notes.append(f"The change was not related to the phenotype: {skip}")
@@ -145,8 +148,8 @@ class Inquiry:
             regional = feature.kind == "regional"
             which = f": {some(np.array(self.cohort.regions.names)[untested])}" if regional else ""
             self.notes.append(
-                f"In {untested.sum():,} {'regions' if regional else 'edges'}, '{name}' is constant "
-                f"or missing in too many people, and was not tested{which}."
+                f"In {untested.sum():,} of {len(untested):,} {'regions' if regional else 'edges'}, "
+                f"'{name}' is constant or missing in too many people, and was not tested{which}."
             )
         means = _means(values)
         mean_tests = tests if feature.kind == "scalar" else mass_test(means[:, None], *shared)
@@ -156,6 +159,11 @@ class Inquiry:
 
 def _columns(feature: Feature) -> np.ndarray:
     return np.asarray(feature.values, float).reshape(len(feature.values), -1)
+
+
+def _rows(values: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The rows of a mask, with no copy if that is all of them."""
+    return values if people.all() else values[people]
 
 
 def _means(values: np.ndarray) -> np.ndarray:

@@ -100,7 +100,7 @@ def methods(found: Sequence[Comparison], phenotype: str | None, options: Options
             "test-retest reliability is ICC(3,1)."
         )
     sentences += [
-        found[0].model.design.describe(),
+        found[0].model.design.describe(permuted=questions != {"change"}),
         "Within each feature and question, tests were corrected by the false discovery rate "
         "(Benjamini-Hochberg) and, separately, by the maximum statistic.",
     ]

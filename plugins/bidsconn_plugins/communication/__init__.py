@@ -51,5 +51,6 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         Options,
         needs={"sc", "fc"},
         min_participants=2,
+        within_person=("r2_template_p",),
         description="How well communication over SC explains the FC of held-out people",
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Figure, Result, Table
+from bidsconn.stats.missing import defined_mean
 from bidsconn_plugins.communication import Options, text
 from bidsconn_plugins.communication.models import Models, fit
 from bidsconn_plugins.communication.predictors import BASELINES, LABELS
@@ -45,13 +46,13 @@ def _summary(models: Models) -> dict[str, Any]:
         **{f"r2_{name}": overall.get(name) for name in LABELS},
         "regional_r2": regional,
         "eigenmode_share": models.eigenmode_share,
-        "r2_template": models.group.observed,
+        "r2_template": models.group.value,
         "r2_template_null": models.group.null,
         "r2_template_p": models.group.p,
         "specificity_predictor": models.matched,
         "r_own": own / size,
         "r_other": (models.matches.sum() - own) / (size * (size - 1)),
-        "specificity": test and test.observed,
+        "specificity": test and test.value,
         "specificity_null": test and test.null,
         "specificity_p": test and test.p,
     }
@@ -82,13 +83,14 @@ def _models(models: Models) -> Table:
 
 
 def _regions(cohort: Cohort, models: Models) -> Table:
-    known = np.isfinite(models.decoupling)
-    with np.errstate(invalid="ignore"):
-        index, null = models.decoupling.sum(axis=0, where=known) / known.sum(axis=0)
+    index, null = defined_mean(models.decoupling, 0)
+    reached = models.r2["best"][:, 1:].any(axis=0)
     data = {
         "region": cohort.regions.names,
-        "best_predictor": models.best[1:],
-        "best_pair": [" + ".join(pair) for pair in models.pairs[1:]],
+        "best_predictor": np.where(reached, np.array(models.best[1:], object), None),
+        "best_pair": np.where(
+            reached, np.array([*map(" + ".join, models.pairs[1:])], object), None
+        ),
         "decoupling": index,
         "decoupling_null": null,
         **{f"r2_{name}": r2[:, 1:].mean(axis=0) for name, r2 in models.r2.items()},

@@ -9,6 +9,7 @@ import numpy as np
 
 from bidsconn import Cohort, Context, Matrices, Skip
 from bidsconn.errors import some
+from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.communication import Options, nulls, passes
 from bidsconn_plugins.communication.predictors import Predictors
 from bidsconn_plugins.communication.regression import best_fit, held_out_r2
@@ -39,10 +40,10 @@ class Models:
     n_folds: int
     eigenmode_share: float
     decoupling: np.ndarray
-    group: nulls.Test
+    group: Outcome
     matched: str
     matches: np.ndarray
-    specificity: nulls.Test | None
+    specificity: Outcome | None
 
 
 def fit(cohort: Cohort, options: Options, context: Context) -> Models:
@@ -55,6 +56,8 @@ def fit(cohort: Cohort, options: Options, context: Context) -> Models:
     names, structural = predictors.names, range(len(predictors.structural))
 
     found = passes.survey(sc, fc, _pearson(cohort), predictors, context)
+    if not found.means[structural].any():
+        raise Skip("SC is the same between all regions", "Check the matrices.")
     people, mean = found.correlations, found.correlations.mean(axis=0, dtype=float)
     singles, pairs = list(combinations(structural, 1)), list(combinations(structural, 2))
     r2 = {name: people[:, :, column, -1].astype(float) ** 2 for column, name in enumerate(names)}

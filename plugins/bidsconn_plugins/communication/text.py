@@ -78,13 +78,14 @@ def findings(summary: Mapping[str, Any]) -> list[Finding]:
             "function_from_structure",
             f"With {LABELS[summary['specificity_predictor']]}, r is {summary['r_own']:.3f} from "
             f"their own SC and {summary['r_other']:.3f} from others', before any adjustment.",
+            across_people=True,
         ),
     ]
 
 
 def methods(cohort: Cohort, options: Options, models: Models) -> str:
     """The paragraph for a manuscript."""
-    located = cohort.regions.distances is not None
+    located, design = cohort.regions.distances is not None, cohort.design
     sentences = [
         f"From each person's SC ({cohort.sc_measure}) we computed communicability (Crofts and "
         "Higham 2009), shortest paths with costs of 1/weight, search information (Goñi et al. "
@@ -108,10 +109,13 @@ def methods(cohort: Cohort, options: Options, models: Models) -> str:
         sentences += [
             f"Whether {LABELS[models.matched]} from a person's own SC fitted their FC better than "
             f"from another's was tested with {options.permutations:,} permutations of people.",
-            cohort.design.describe(),
-            "The squares of covariates were adjusted for too."
-            * bool(cohort.design.covariate_names),
+            design.describe(),
         ]
+        if design.dof < design.n - 1:
+            squares = ", which included the covariates' squares," * (
+                design.with_squares().dof < design.dof
+            )
+            sentences.append(f"The adjustment{squares} applied to this test alone.")
     return " ".join(filter(None, sentences))
 
 
@@ -124,7 +128,15 @@ def notes(cohort: Cohort, models: Models) -> list[str]:
             "baseline, the multilinear model lacks distance, and chance ignores distance."
         )
     if models.specificity is None:
-        said.append("Too few people can be permuted to test their own SC against other people's.")
+        said.append(
+            "People's own SC was not tested against other people's: too few can be permuted, or "
+            "they do not differ in both SC and FC."
+        )
+    if cohort.sc_measure in LABELS:
+        said.append(
+            f"SC is already indirect ({cohort.sc_measure}): 'direct SC' stands for that measure, "
+            "and the other models were computed on top of it."
+        )
     gaps = np.isnan(models.decoupling[:, 0])
     if gaps.all():
         said.append("The decoupling index needs series or Pearson correlations.")

@@ -29,5 +29,6 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         f"{__name__}.analysis:run",
         Options,
         needs={"fc", "sc"},
+        within_person=("edge_r_p", "roi_r_p"),
         description="Correlation of SC with FC, within and across people, over edges and regions",
     )

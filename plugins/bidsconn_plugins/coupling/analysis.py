@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Figure, Finding, Result, Skip, to_matrix
+from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.coupling import Options, prose, tables
 from bidsconn_plugins.coupling.correlation import mean, sd
 from bidsconn_plugins.coupling.measurements import (
     FDR,
     Across,
-    Test,
     Within,
     measure_across,
     measure_within,
@@ -33,7 +33,8 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     if all(test.p is None for test in within.tests.values()):
         raise Skip("nobody's SC and FC both vary over edges or regions", "Check the matrices.")
     across = measure_across(cohort, options, context) if cohort.design.dof >= LEAST_DOF else None
-    tests = within.tests | {"across_roi_r": across.test if across else Test.of(np.full(2, np.nan))}
+    untested = Outcome(np.nan, np.empty(0), None)
+    tests = within.tests | {"across_roi_r": across.test if across else untested}
     spreads = {name: float(sd(values)) for name, values in within.people.items()}
     spreads["across_roi_r"] = float(sd(across.region_r)) if across else np.nan
     summary = _summary(tests, spreads, within, across)
@@ -47,7 +48,13 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         figures=list(_figures(cohort, within, across, options)),
         findings=[
             Finding(
-                label, test.value, test.null, test.p, "dependence", detail, name == "across_roi_r"
+                label,
+                test.value,
+                test.null,
+                test.p,
+                "dependence",
+                detail,
+                across_people=name == "across_roi_r",
             )
             for name, (label, detail) in prose.findings(summary).items()
             if (test := tests[name]).p is not None
@@ -71,7 +78,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
 
 
 def _summary(
-    tests: dict[str, Test], spreads: dict[str, float], within: Within, across: Across | None
+    tests: dict[str, Outcome], spreads: dict[str, float], within: Within, across: Across | None
 ) -> dict[str, Any]:
     summary: dict[str, Any] = {}
     for name, test in tests.items():

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsconn import Cohort, Context, to_matrix
-from bidsconn.stats import fdr, permutation_p, tail_p
+from bidsconn.stats import fdr, tail_p
 from bidsconn.stats.consensus import incident_edges
 from bidsconn.stats.matching import matched
+from bidsconn.stats.outcome import Outcome
 from bidsconn.stats.spatial import relabellings
 from bidsconn.stats.surrogates import Surrogates
 from bidsconn_plugins.coupling import Options, across, within
@@ -19,38 +20,17 @@ from bidsconn_plugins.coupling.correlation import correlate, mean
 RANKED_SURROGATES = 50
 MOST_MISMATCHES = 40
 FDR = 0.05
+# Draws are summed in single precision, so those this near to a statistic tie with it.
+TIE = 1e-6
 # Edges are tested in blocks of about this many values.
 BLOCK_VALUES = 2**21
-
-
-@dataclass(frozen=True)
-class Test:
-    """A statistic and its draws by chance. It is NaN, and has no p-value, if it is not defined."""
-
-    value: float
-    draws: np.ndarray
-
-    @classmethod
-    def of(cls, values: np.ndarray) -> Test:
-        """From the observed value followed by the draws."""
-        return cls(float(values[0]), values[1:])
-
-    @property
-    def null(self) -> float:
-        """The mean by chance."""
-        return float(mean(self.draws))
-
-    @property
-    def p(self) -> float | None:
-        """The one-sided p-value. Draws within single precision of the value are ties."""
-        return None if np.isnan(self.value) else float(permutation_p(self.value - 1e-6, self.draws))
 
 
 @dataclass(frozen=True)
 class Within:
     """`people` has a value per person for each statistic; `regional` is (people, regions)."""
 
-    tests: dict[str, Test]
+    tests: dict[str, Outcome]
     people: dict[str, np.ndarray]
     regional: np.ndarray
     regional_null: np.ndarray
@@ -61,7 +41,7 @@ class Within:
 class Across:
     """Values per region and per edge, NaN where there was no test."""
 
-    test: Test
+    test: Outcome
     region_r: np.ndarray
     region_null: np.ndarray
     region_p: np.ndarray
@@ -107,7 +87,7 @@ def measure_within(cohort: Cohort, options: Options, context: Context) -> Within
     values, regional, baselines = (np.array(part) for part in zip(*results, strict=True))
     people = dict(zip(within.STATISTICS, values[:, :, 0].T, strict=True))
     people |= {"edge_r_mismatched": baselines[:, 0], "edge_r_distance": baselines[:, 1]}
-    tests = dict(zip(within.STATISTICS, map(Test.of, mean(values)), strict=True))
+    tests = {name: Outcome.of(mean(values[:, k]), TIE) for k, name in enumerate(within.STATISTICS)}
     degree = to_matrix((sc != 0).mean(axis=0)).sum(axis=1)
     chance = mean(regional[:, 1:].reshape(-1, len(degree)))
     return Within(tests, people, regional[:, 0], chance, degree)
@@ -132,9 +112,9 @@ def measure_across(cohort: Cohort, options: Options, context: Context) -> Across
 
     incident = incident_edges(sc.shape[1])
     r = np.array(context.map(test_region, incident, "coupling by region", threads=True))
-    region_p = tail_p(r[:, 0] - 1e-6, r[:, 1:].T)
+    region_p = tail_p(r[:, 0] - TIE, r[:, 1:].T)
     step = max(16, BLOCK_VALUES // max(design.n, len(orders)))
     blocks = [slice(start, start + step) for start in range(0, sc.shape[1], step)]
     rho, p = np.hstack(context.map(test_edges, blocks, "coupling by edge", threads=True))
     regions = r[:, 0], mean(r[:, 1:].T), region_p, fdr(region_p)
-    return Across(Test.of(mean(r)), *regions, rho, p, fdr(p))
+    return Across(Outcome.of(mean(r), TIE), *regions, rho, p, fdr(p))

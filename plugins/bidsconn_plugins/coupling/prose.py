@@ -9,6 +9,7 @@ import numpy as np
 
 from bidsconn import Cohort
 from bidsconn.stats.matching import describe
+from bidsconn.stats.paired import FIRST_DRAWS
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.coupling import Options
 from bidsconn_plugins.coupling.measurements import Across, Within
@@ -104,12 +105,15 @@ def methods(cohort: Cohort, options: Options, has_across: bool) -> str:
         f"correlation over a region's structural edges, if it had at least {options.min_edges}."
     )
     if has_across:
+        text += " These values within people were not adjusted." * bool(describe(cohort.design))
         text += (
             " Across people, the regional sums were correlated and compared (one-sided) with "
             f"{options.permutations:,} Freedman-Lane permutations of FC among people, made before "
             "masking with each person's SC. Edges that at least "
             f"{options.edge_presence:.0%} of people had were tested by "
-            f"{EDGE_TESTS[options.edge_test]}. Small p-values of edges and regions came from a "
+            f"{EDGE_TESTS[options.edge_test]}; one that was plainly not significant after "
+            f"{min(FIRST_DRAWS, options.permutations)} permutations got no more. "
+            "Small p-values of edges and regions came from a "
             "Pearson type III fit to the permutations, and the false discovery rate was held at "
             f"0.05 (Benjamini-Hochberg). {describe(cohort.design)}"
         )

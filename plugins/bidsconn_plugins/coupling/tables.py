@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from bidsconn import Cohort, Table, edge_indices
+from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.coupling.correlation import mean, sd
-from bidsconn_plugins.coupling.measurements import Across, Test, Within
+from bidsconn_plugins.coupling.measurements import Across, Within
 
 MEANINGS = {
     "edge_r": "Correlation of SC with FC over structural edges",
@@ -21,7 +22,7 @@ MEANINGS = {
 }
 
 
-def statistics_table(tests: dict[str, Test], spreads: dict[str, float]) -> Table:
+def statistics_table(tests: dict[str, Outcome], spreads: dict[str, float]) -> Table:
     """Every test beside its null."""
     rows = [
         (name, test.value, spreads[name], test.null, test.p, MEANINGS[name])

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from bidsconn import Cohort, Context, Figure, Finding, Matrices, Result, Skip, Table, to_edges
+from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.independence import Options, products, prose
 from bidsconn_plugins.independence.adjustment import Adjustment
-from bidsconn_plugins.independence.permuting import Outcome, permutation_test
+from bidsconn_plugins.independence.permuting import permutation_test
 from bidsconn_plugins.independence.statistics import (
     Statistics,
     gaussian_kernel,
@@ -98,7 +99,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
             for name, (label, detail) in prose.FINDINGS.items()
             if (found := outcomes.get(name))
         ],
-        methods=prose.methods(cohort, options, tests.exact_mmd, outcomes),
+        methods=prose.methods(cohort, options, tests.exact_mmd, outcomes, adjust),
         references=prose.REFERENCES,
         notes=tests.notes,
     )

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bidsconn.plotting import null_histogram, scatter, subplots
-from bidsconn_plugins.independence.permuting import Outcome
+from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.independence.prose import TESTS
 
 

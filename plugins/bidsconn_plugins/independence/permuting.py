@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from bidsconn import Context
 from bidsconn.stats import Design, permutation_p, tail_p
+from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.independence.statistics import Statistics
 
 # In pairs of people visited: the work before any early stop, and that of one task.
 FIRST_WORK, TASK_WORK = 3e8, 2e7
 LEAST_DRAWS, MOST_PER_TASK = 200, 250
 ENOUGH_EXCEEDANCES = 40
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A statistic, its draws by chance, and its p-value."""
-
-    value: float
-    draws: np.ndarray
-    p: float
-
-    @property
-    def null(self) -> float:
-        """The mean by chance."""
-        return float(self.draws.mean())
 
 
 def permutation_test(

@@ -5,9 +5,10 @@ from __future__ import annotations
 from bidsconn import Cohort
 from bidsconn.stats import Design
 from bidsconn.stats.matching import describe
+from bidsconn.stats.outcome import Outcome
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.independence import Options
-from bidsconn_plugins.independence.permuting import Outcome
+from bidsconn_plugins.independence.adjustment import Adjustment
 
 TESTS = {
     "aligned_hsic": "HSIC, aligned edges",
@@ -51,7 +52,11 @@ REFERENCES = [
 
 
 def methods(
-    cohort: Cohort, options: Options, exact: bool | None, outcomes: dict[str, Outcome]
+    cohort: Cohort,
+    options: Options,
+    exact: bool | None,
+    outcomes: dict[str, Outcome],
+    adjust: Adjustment,
 ) -> str:
     """The paragraph for a manuscript. `exact` is None if there was no MMD."""
     sentences = [
@@ -79,7 +84,8 @@ def methods(
     if design.covariates.size:
         sentences.append(
             "Before kernels were formed, features were rotated into the subspace that the "
-            "covariates leave (Huh-Jhun)."
+            f"covariates{' and their squares' * adjust.has_squares} leave (Huh-Jhun), and centred "
+            "within strata of like covariates."
         )
         if design.has_families:
             sentences.append("Families were first split into their means and contrasts.")

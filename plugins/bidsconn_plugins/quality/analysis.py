@@ -8,6 +8,7 @@ import numpy as np
 
 from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_edges, to_matrix
 from bidsconn.stats import permutation_p
+from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.quality import Options
 from bidsconn_plugins.quality.qcfc import qc_fc
 
@@ -28,32 +29,35 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     columns = {"participant_id": "Participant", "mean_fd": "Mean framewise displacement, in mm"}
     table = Table({"participant_id": cohort.ids, "mean_fd": motion}, columns, "Head motion")
     result = Result({"mean_fd": np.median(motion[known])}, {"motion": table})
-    result.summary |= dict.fromkeys(["qcfc", "qcfc_null", "qcfc_p", "distance_r", "distance_r_p"])
-    motion, design = motion[known], cohort.design.take(known)
-    if design.dof < LEAST_DOF or design.residualize(motion).std() <= 1e-9 * motion.max():
+    for name in ("qcfc", "distance_r"):
+        result.summary |= dict.fromkeys([name, f"{name}_null", f"{name}_p"])
+    lengths = None if cohort.regions.distances is None else to_edges(cohort.regions.distances)
+    moved, design, found = motion[known], cohort.design.take(known), None
+    if design.dof >= LEAST_DOF and design.residualize(moved).std() > 1e-7 * moved.max():
+        orders = design.permutations(options.permutations, context.rng("qcfc"))
+        found = qc_fc(cohort.fc.edges, motion, lengths, design, orders)
+    if found is None or np.isnan(found.r).all():
         result.notes.append(
-            "QC-FC needs more people, and motion that varies beyond the covariates."
+            "QC-FC needs five people whose motion and FC vary beyond any sites and covariates."
         )
-        result.figures.append(Figure("motion", "Head motion.", lambda: _draw(motion, None, None)))
+        result.figures.append(Figure("motion", "Head motion.", lambda: _draw(moved, None, None)))
         return result
 
-    lengths = None if cohort.regions.distances is None else to_edges(cohort.regions.distances)
-    edges = cohort.fc.edges if known.all() else cohort.fc.edges[known]
-    orders = design.permutations(options.permutations, context.rng("qcfc"))
-    found = qc_fc(edges, motion, lengths, design, orders)
-    size, null = found.size[0], found.size[1:]
-    p = permutation_p(size, null)
-    result.summary |= {"qcfc": size, "qcfc_null": null.mean(), "qcfc_p": p}
+    size = Outcome.of(found.size)
+    result.summary |= {"qcfc": size.value, "qcfc_null": size.null, "qcfc_p": size.p}
     label = "Trace of head motion in FC (mean absolute QC-FC correlation)"
-    result.findings.append(Finding(label, size, null.mean(), p, detail="Less is better."))
-    if found.distance_r is not None:
-        r, null = found.distance_r[0], found.distance_r[1:]
-        p = permutation_p(abs(r), np.abs(null))
-        result.summary |= {"distance_r": r, "distance_r_p": p}
-        result.findings.append(Finding("Correlation of QC-FC with distance", r, null.mean(), p))
+    result.findings.append(Finding(label, size.value, size.null, size.p, detail="Less is better."))
+    if np.isfinite(found.distance_r[0]):
+        r, draws = found.distance_r[0], found.distance_r[1:]
+        trend = Outcome(r, draws, permutation_p(abs(r), np.abs(draws)))
+        result.summary |= {"distance_r": r, "distance_r_null": trend.null, "distance_r_p": trend.p}
+        label = "Correlation of QC-FC with distance"
+        result.findings.append(Finding(label, r, trend.null, trend.p))
+    else:
+        result.notes.append("QC-FC was not related to distance: that needs region coordinates.")
     result.matrices["qcfc"] = to_matrix(found.r, np.nan)
     caption = "Head motion, and each edge's correlation with it across people (QC-FC)."
-    result.figures.append(Figure("motion", caption, lambda: _draw(motion, found.r, lengths)))
+    result.figures.append(Figure("motion", caption, lambda: _draw(moved, found.r, lengths)))
     result.methods = (
         f"Residual motion artefact was assessed in {known.sum()} people by correlating each edge "
         f"with mean framewise displacement (QC-FC), against {options.permutations} Freedman-Lane "
@@ -71,8 +75,9 @@ def _draw(
     panels[0].hist(motion, 20)
     panels[0].set(xlabel="Mean framewise displacement (mm)", ylabel="People")
     if r is not None:
-        panels[1].hist(r, 40, histtype="stepfilled")
+        panels[1].hist(r[~np.isnan(r)], 40, histtype="stepfilled")
         panels[1].set(xlabel="QC-FC correlation", ylabel="Edges")
     if r is not None and lengths is not None:
-        plotting.scatter(panels[2], lengths, r, "Distance (mm)", "QC-FC correlation")
+        known = ~np.isnan(r)
+        plotting.scatter(panels[2], lengths[known], r[known], "Distance (mm)", "QC-FC correlation")
     return figure
