@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import stat
 import unicodedata
+from math import inf
 from pathlib import Path
 
 from bidsconn.errors import DataError, MissingInputError
 from bidsconn.limits import MAX_TABLE_BYTES
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that Excel saves
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".sav")
 
 
@@ -42,15 +44,18 @@ def check_readable(path: Path, limit: int | None = None) -> None:
 
 
 def read_text(path: Path, limit: int = MAX_TABLE_BYTES) -> str:
-    """A UTF-8 file's text: no byte-order mark, ``\\n`` for every line end, accents composed."""
+    """A file's text: no byte-order mark, ``\\n`` for every line end, accents composed."""
+    from charset_normalizer import from_path
+
     check_readable(path, limit)
     if path.suffix.lower() in _SPREADSHEETS:
         raise DataError("it is not a text file", "Save it as 'CSV UTF-8'.", path=path)
-    remedy = "Save it as UTF-8; in a spreadsheet, choose 'CSV UTF-8'."
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError("it is not UTF-8 text", remedy, path=path) from None
+    found = from_path(path, threshold=inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    # By our order and not by its score, which takes UTF-8 with a lone "≥" or "−" for cp1252.
+    text = str(min(found, key=lambda match: _ENCODINGS.index(match.encoding), default="\0"))
     if "\0" in text:
-        raise DataError("it is damaged, or is not UTF-8 text", remedy, path=path)
+        remedy = "Save it as UTF-8; in a spreadsheet, choose 'CSV UTF-8'."
+        raise DataError("it is damaged, or is not text", remedy, path=path)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", text)

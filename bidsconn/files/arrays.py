@@ -67,23 +67,29 @@ def _from_mat(path: Path, key: str | None) -> LabelledArray:
         cause = f"it has no matrix '{key}'" if key else "it has no matrix of numbers"
         raise DataError(cause, suggest(key or "", variables or names), path=path)
     values = _as_table(found.popitem()[1], path)
-    labels = _dsi_studio_names(path) if "name" in names else []
-    # Where the atlas has no names, it writes the image's name and the label value.
-    if len({label.rstrip("0123456789") for label in labels}) == 1:
-        labels = [label.rpartition("_")[2] for label in labels]
+    labels = dsi_studio_names(path) if "name" in names else []
     if values.shape == (len(labels), len(labels)):
         return LabelledArray(values, labels, labels)
     return LabelledArray(values)
 
 
-def _dsi_studio_names(path: Path) -> list[str]:
-    """DSI Studio stores its region names as one array of bytes, a name to a line."""
+def dsi_studio_names(path: Path) -> list[str]:
+    """DSI Studio's region names, or their label values where the atlas had no table.
+
+    It stores them as one array of bytes, a name to a line.
+    """
     codes = read_mat(path, ["name"]).get("name", np.empty(0)).ravel()
     if codes.dtype.kind == "U":
-        return "".join(codes).strip("\0\n").split("\n")
-    if codes.dtype.kind not in "iuf" or not np.isin(codes, np.arange(256)).all():
+        text = "\n".join(codes)
+    elif codes.dtype.kind in "iuf" and np.isin(codes, np.arange(256)).all():
+        text = codes.astype(np.uint8).tobytes().decode(errors="replace")
+    else:
         return []
-    return codes.astype(np.uint8).tobytes().decode(errors="replace").strip("\0\n").split("\n")
+    names = [name.strip() for name in text.replace("\0", "").splitlines() if name.strip()]
+    parts = [name.rpartition("_") for name in names]  # without a table: <image>_<label value>
+    if len({image for image, _, _ in parts}) == 1 and all(v.isdecimal() for _, _, v in parts):
+        return [value for _, _, value in parts]
+    return names
 
 
 def _as_table(values: np.ndarray, path: Path) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from bidsconn.errors import BidsconnError, DataError
 from bidsconn.files.access import check_readable
-from bidsconn.limits import MAX_CONFIG_DEPTH, MAX_TABLE_BYTES
+from bidsconn.limits import MAX_CONFIG_DEPTH, MAX_REGIONS, MAX_TABLE_BYTES
 
 # The element types of version 5.
 _TYPES = {*range(1, 8), 9, *range(12, 19)}
@@ -96,7 +96,10 @@ def _check_elements(file: BinaryIO) -> None:
             file.seek(size if kind == _COMPRESSED else size + -size % 8, 1)
 
 
-def _check_size(*shapes: Iterable[int]) -> None:
+def _check_size(*shapes: Sequence[int]) -> None:
+    if square := next((s for s in shapes if sum(side > MAX_REGIONS for side in s) > 1), None):
+        cause = f"it claims the shape {square}, past the limit of {MAX_REGIONS:,} regions"
+        raise DataError(cause, "Give region means, not voxels or vertices.")
     values = sum(abs(prod(map(int, shape))) for shape in shapes)
     if 8 * values > MAX_TABLE_BYTES:
         cause = f"it claims {values:,} values, and the limit is {MAX_TABLE_BYTES // 8:,}"

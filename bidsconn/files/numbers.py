@@ -123,15 +123,16 @@ def _parse_clean(sheet: Sheet, skipped: int) -> tuple[list[list[str]], np.ndarra
     if any(len(cells) != skipped or '"' in "".join(cells) for cells in parts):
         return None
     labels = [[cell.strip() for cell in cells] for cells in parts]
+    text = "".join(lines)
     # Quotes, lists, true and false are JSON too, and a decimal comma would split a number.
-    foreign = '"[ts' + "," * (separator != ",")
-    if any(letter in line for line in lines for letter in foreign):
+    if any(letter in text for letter in '"[ts' + "," * (separator != ",")):
         return None
-    lines = [line.replace("n/a", "nan") if "/" in line else line for line in lines]
-    if any(not line or line.isspace() for line in lines):
+    if "/" in text:
+        lines = [line.replace("n/a", "nan") for line in lines]
+    if not all(lines) or any(map(str.isspace, lines)):
         return None
     load = partial(np.loadtxt, lines, delimiter=separator, comments=None, ndmin=2)
-    if not any("." in line or "n" in line for line in lines):
+    if "." not in text and "n" not in text:
         with suppress(ValueError, OverflowError):
             return labels, load(dtype=np.int64).astype(float)
     with suppress(ValueError, TypeError, struct.error):

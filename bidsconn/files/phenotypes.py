@@ -102,7 +102,7 @@ class Phenotypes:
                 if not _agree(new := values[name], old := known[name]):
                     raise DataError(
                         f"'{name}' of {id} is '{new.text}' here, but '{old.text}' in {old.path}",
-                        "Correct one of them, or rename one of the columns.",
+                        "Correct one, rename a column, or give only one table to --participants.",
                         path=new.path,
                     )
         row |= values | row

@@ -8,14 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bidsconn.errors import DataError, some
 from bidsconn.files.access import read_text
 from bidsconn.files.cells import is_number, is_word, with_decimal_points
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SPACES = " "
 UNNAMED = "Unnamed: "
@@ -119,13 +115,6 @@ def read_columns(path: Path) -> dict[str, list[str]]:
         for position, (name, values) in enumerate(columns)
         if name or any(values)
     }
-
-
-def read_text_table(path: Path) -> pd.DataFrame:
-    """`read_columns`, as a frame of strings."""
-    import pandas as pd
-
-    return pd.DataFrame(read_columns(path), dtype=object)
 
 
 def plain(name: str) -> str:

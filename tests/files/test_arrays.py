@@ -87,8 +87,8 @@ def test_missing_values_keep_their_column(saved, word):
         ("a,b\n1.5 mm,2\n3.5 mm,4\n", "1.5 mm"),
         ("a;b\n1,234;2\n3;4\n", "decimal comma or a thousands"),
         ("0\t5.412\t1.200\t2.300\n" + "5.412\t290\t2.982\t1.100\n" * 3, "thousands"),
-        ("é,b\n1,2\n".encode("cp1252"), "not UTF-8"),
-        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
+        (b"a,b\n1,2\n\0\0\0\0", "damaged, or is not text"),
+        (b"\x1f\x8b\x81\x8d", "damaged, or is not text"),
         (
             "1 " * 200_000 + "\n" + "1 " * 200_000 + "\n" + "1 " * 200_000 + "\n" + "1 " * 200_000,
             "limit",

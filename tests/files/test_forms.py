@@ -8,6 +8,7 @@ import unicodedata
 import numpy as np
 import pytest
 
+from bidsconn.files.access import read_text
 from bidsconn.files.arrays import read_array
 from bidsconn.files.exclusions import read_exclusions
 from bidsconn.files.phenotypes import read_phenotypes
@@ -92,6 +93,8 @@ FORMS = {
     "thousands points": lambda rows: written(commas(rows), ";").replace("1250,5", "1.250,5"),
     "typeset minus": lambda rows: re.sub(r",-", ",−", written(rows)),
     "byte-order mark": lambda rows: "\ufeff" + written(rows),
+    "Excel's CSV": lambda rows: written(rows).replace("\n", "\r\n").encode("cp1252"),
+    "Excel's Unicode text": lambda rows: written(rows, "\t").replace("\n", "\r\n").encode("utf-16"),
     "decomposed accents": lambda rows: unicodedata.normalize("NFD", written(rows)),
     "Windows line ends": lambda rows: written(rows).replace("\n", "\r\n"),
     "old Mac line ends": lambda rows: written(rows).replace("\n", "\r"),
@@ -112,3 +115,8 @@ FORMS = {
 def test_a_saved_form_gives_the_clean_result(saved, kind, form):
     read, rows, expected = INPUTS[kind]
     np.testing.assert_equal(read(saved(FORMS[form](rows))), expected)
+
+
+@pytest.mark.parametrize("text", ["0\t°C\n", "½,-2\n", "-2\t×\n", "-2,n/a,0,−1.5\n", "a ≥90\n"])
+def test_utf8_is_never_taken_for_another_encoding(saved, text):
+    assert read_text(saved(text)) == text
