@@ -89,8 +89,8 @@ def extract(root, atlases):
     request = Request(
         "01", atlases=lambda: resolve_atlases(atlases, []), denoise="none", figures=False
     )
-    (given,) = fmriprep.inputs(Dataset("fmriprep", root), request)
-    return [series.run.values for series in given.load()]
+    inputs = fmriprep.inputs(Dataset("fmriprep", root), request)
+    return [series.run.values for given in inputs for series in given.load()]
 
 
 def command(root, atlases, *options):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bidsconn.atlases.images import reading_header, stream
+from bidsconn.atlases.names import distinct
 from bidsconn.errors import DataError
 from bidsconn.files.access import check_readable
 from bidsconn.limits import MAX_VOLUMES
@@ -89,12 +89,6 @@ def dlabel_regions(file: Cifti, keys: np.ndarray) -> Regions:
     table = file.maps.label[0]
     known = [int(key) for key in keys if key in table]
     return Regions(distinct([str(table[key][0]) for key in known], known), known)
-
-
-def distinct(names: list[str], values: list[int]) -> list[str]:
-    """Tell repeated names apart by their label values."""
-    counts = Counter(names)
-    return [n if counts[n] == 1 else f"{n}_{v}" for n, v in zip(names, values, strict=True)]
 
 
 def sides(places: Any) -> np.ndarray:

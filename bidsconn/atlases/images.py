@@ -17,6 +17,7 @@ from bidsconn.files.access import check_readable
 from bidsconn.limits import MAX_VOLUMES, MAX_VOXELS
 
 COPY_AGAIN = "Copy or download it again."
+_TRUNCATED = "it is truncated: it holds less data than its header declares"
 _SECONDS = {"sec": 1.0, "msec": 1e-3}
 
 
@@ -54,6 +55,11 @@ def open_image(path: Path) -> Image:
         limits = f"{MAX_VOXELS:,} voxels and {MAX_VOLUMES:,} volumes"
         cause = f"its header claims the shape {shape}, past the limit of {limits}"
         raise DataError(cause, "Check that the file is not damaged.", path=path)
+    # Deflate shrinks data by 1,032 at most. This spares allocating what a false header claims.
+    stored = Path(image.dataobj.file_like)
+    room = stored.stat().st_size * (1032 if _is_gzip(stored) else 1)
+    if prod(shape) * image.get_data_dtype().itemsize > room:
+        raise DataError(_TRUNCATED, COPY_AGAIN, path=path)
     if image.get_data_dtype().kind not in "iuf":
         raise DataError("its voxels are not real numbers", "Give a scalar image.", path=path)
     unplaced = nifti and not (header["sform_code"] or header["qform_code"])
@@ -97,7 +103,7 @@ def reading_header(path: Path) -> Iterator[None]:
 def stream(path: Path, proxy: Any, size: int) -> Iterator[np.ndarray]:
     """Yield the values behind a nibabel proxy in stored order, `size` at a time, read-only."""
     total, dtype = prod(map(int, proxy.shape)), np.dtype(proxy.dtype)
-    opener: Any = igzip.open if path.suffix.lower() in (".gz", ".mgz") else open
+    opener: Any = igzip.open if _is_gzip(path) else open
     try:
         with opener(proxy.file_like, "rb") as file:
             file.seek(proxy.offset)
@@ -110,8 +116,11 @@ def stream(path: Path, proxy: Any, size: int) -> Iterator[np.ndarray]:
                 yield values * np.float64(proxy.slope) + proxy.inter if scaled else values
             file.read(2**16)  # gzip compares its checksum only on reaching the end
     except EOFError:
-        cause = "it is truncated: it holds less data than its header declares"
-        raise DataError(cause, COPY_AGAIN, path=path) from None
+        raise DataError(_TRUNCATED, COPY_AGAIN, path=path) from None
     except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         cause = f"its compressed data are damaged ({error})"
         raise DataError(cause, COPY_AGAIN, path=path) from None
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() in (".gz", ".mgz")

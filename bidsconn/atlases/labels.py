@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from bidsconn.atlases import cifti
-from bidsconn.atlases.images import is_cifti, open_image
-from bidsconn.atlases.images import load_image as load_image
-from bidsconn.atlases.names import name_from_file
+from bidsconn.atlases.images import is_cifti, load_image, open_image
+from bidsconn.atlases.names import name_from_file, regions_by_value
 from bidsconn.atlases.probabilistic import map_positions, read_maps
 from bidsconn.atlases.records import Copy, ImageAtlas, LazyRegions, with_positions
 from bidsconn.atlases.spaces import space_in_name
@@ -91,8 +90,7 @@ def read_regions(image: Path | None, table: Path | None) -> Regions:
         return cifti.dlabel_regions(file, _values_in(as_labels(values, image), image))
     if (count := open_image(image).n_volumes) > 1:
         return Regions.numbered(count)
-    values = _values_in(read_label_image(image)[0], image)
-    return Regions([f"region{value}" for value in values], values)
+    return regions_by_value(_values_in(read_label_image(image)[0], image).tolist())
 
 
 def place_regions(regions: Regions, image: Path) -> Regions:

@@ -1,12 +1,14 @@
-"""The BIDS label of an atlas, from the name of one of its files."""
+"""Names: an atlas's, from one of its files, and those of regions that lack their own."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bidsconn.entities import as_label, parse_name
+from bidsconn.model.regions import Regions
 
 # The entities that tell atlases apart. Space, resolution and density only tell copies apart.
 IDENTITY = ("atlas", "seg", "scale", "desc")
@@ -41,3 +43,14 @@ def image_stem(path: Path) -> str:
 def is_image(path: Path) -> bool:
     """Whether a file is named as an image is."""
     return bool(_EXTENSION.search(path.name))
+
+
+def distinct(names: Sequence[str], values: Sequence[int] | None = None) -> list[str]:
+    """Tell repeated names apart by their label values, which are 1 to N unless given."""
+    counts, pairs = Counter(names), zip(names, values or range(1, len(names) + 1), strict=True)
+    return [name if counts[name] == 1 else f"{name}_{value}" for name, value in pairs]
+
+
+def regions_by_value(values: Sequence[int]) -> Regions:
+    """Regions that are known only by their label values."""
+    return Regions([f"region{value}" for value in values], values)

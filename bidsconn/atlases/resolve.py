@@ -33,25 +33,17 @@ def resolve_atlases(wanted: Sequence[str], held: Sequence[Atlas]) -> list[Atlas]
     return list(found.values())
 
 
-def atlas_name(value: str) -> str:
-    """The BIDS label that a value of ``--atlas`` stands for. See `atlas_names` for folders."""
-    if not _is_path(value):
-        return entry.name if (entry := find_entry(value)) else as_label(value)
-    if not Path(value).is_dir():
-        return name_from_file(Path(value))
-    names = atlas_names([value])
-    return names[0] if len(names) == 1 else as_label(Path(value).name.removeprefix("atlas-"))
-
-
 def atlas_names(values: Sequence[str]) -> list[str]:
     """The labels that values of ``--atlas`` stand for; a dataset stands for all that it holds."""
-    names = []
-    for value in values:
-        folder = _is_path(value) and Path(value).is_dir()
-        names += (
-            [atlas.name for atlas in atlases_in(Path(value))] if folder else [atlas_name(value)]
-        )
-    return names
+    return [name for value in values for name in _names(value)]
+
+
+def _names(value: str) -> list[str]:
+    if not _is_path(value):
+        return [entry.name if (entry := find_entry(value)) else as_label(value)]
+    if Path(value).is_dir():
+        return [atlas.name for atlas in atlases_in(Path(value))]
+    return [name_from_file(Path(value))]
 
 
 def _is_path(value: str) -> bool:

@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from bidsconn.atlases.cifti import distinct
 from bidsconn.atlases.images import is_cifti
-from bidsconn.atlases.names import identity, image_stem
+from bidsconn.atlases.names import distinct, identity, image_stem
 from bidsconn.derivatives.storage import read_json
 from bidsconn.entities import parse_name
 from bidsconn.errors import DataError
@@ -49,7 +48,7 @@ def read_table(path: Path) -> Regions | None:
     if not isinstance(label_map := read_json(path).get("LabelMap"), list):
         return None
     names = [str(name) for name in label_map if str(name).lower() != "background"]
-    return Regions(distinct(names, list(range(1, len(names) + 1))))
+    return Regions(distinct(names))
 
 
 def _read_colour_table(path: Path) -> Regions | None:

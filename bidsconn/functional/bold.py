@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn.atlases.cifti import Cifti, distinct, open_cifti
+from bidsconn.atlases.cifti import Cifti, open_cifti
 from bidsconn.atlases.images import Image, is_cifti, load_image, open_image
+from bidsconn.atlases.names import distinct
 from bidsconn.atlases.records import Copy
 from bidsconn.atlases.weights import Weights, cifti_weights, nearest, volume_weights
 from bidsconn.errors import DataError, MissingInputError
@@ -62,7 +63,7 @@ def read_parcels(bold: Bold, name: str, strategy: Strategy, figures: bool) -> It
         _side(vertices) or parcel
         for vertices, parcel in zip(file.places.vertices, names, strict=True)
     ]
-    regions = Regions(distinct(names, list(range(1, len(names) + 1))), hemispheres=sides)
+    regions = Regions(distinct(names), hemispheres=sides)
     values = file.values()
     covered = np.isfinite(values).all(axis=0) & values.any(axis=0)
     atlas = Atlas(name, regions, space=bold.space)

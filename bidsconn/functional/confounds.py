@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -120,6 +121,9 @@ class Confounds:
         sidecar = self.path.with_suffix(".json")
         if self.numbered("c_comp_cor") or (len(shared) <= 6 and not sidecar.exists()):
             return self.numbered(f"{letter}_comp_cor")
+        if not os.path.lexists(sidecar):
+            cause = "it lacks its JSON sidecar, which says which mask each CompCor column is of"
+            raise DataError(cause, _OTHER_STRATEGY, path=self.path)
         check_readable(sidecar)
         about = {_key(k): v for k, v in read_json(sidecar).items() if isinstance(v, dict)}
         return [name for name in shared if about.get(_key(name), {}).get("Mask") == mask]

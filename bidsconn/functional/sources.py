@@ -43,6 +43,9 @@ def repetition_time(
             return float(tr), []
         if "VolumeTiming" in sidecar:
             return None, ["The volumes are unevenly spaced, so there is no repetition time."]
+    if in_header == 1 and strategy.filters:
+        cause = "no sidecar has a repetition time, and its header's 1 s may be a mere default"
+        raise DataError(cause, remedy, path=bold.image)
     if in_header and _plausible(in_header):
         return in_header, [
             f"Warning: no sidecar has a repetition time, so the header's is used: {in_header:g} s."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from bidsconn.entities import parse_name
 from bidsconn.errors import BidsconnError, DataError, MissingInputError, some
 from bidsconn.functional.sources import Bold
 from bidsconn.functional.strategies import Strategy, load_strategy, strategy_name
-from bidsconn.model.inputs import Dataset, Input, Request, Series
+from bidsconn.model.inputs import Dataset, Input, Matrix, Request, Series
 from bidsconn.model.regions import Atlas
 from bidsconn.readers.fmriprep_runs import (
     DENSE,
@@ -30,6 +30,7 @@ from bidsconn.readers.fmriprep_runs import (
     is_confounds,
 )
 from bidsconn.readers.layout import BidsFile, participant_files, sample_files
+from bidsconn.readers.passes import SharedPass
 
 
 def recognises(dataset: Dataset) -> bool:
@@ -43,7 +44,7 @@ def recognises(dataset: Dataset) -> bool:
 
 
 def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
-    """One input per run; more only where its atlases need different images."""
+    """An input for each run and atlas. The atlases of one image share a reading of it."""
     strategy = load_strategy(request.denoise)
     for run in group_runs(participant_files(dataset.root, request.participant, "func")):
         images = run.images(aroma=strategy.aroma)
@@ -66,11 +67,13 @@ class _Offer:
 
     def inputs(self, images: list[BidsFile]) -> Iterator[Input]:
         # Every run asks this module whether it recognises a dataset; few need SciPy.
-        from bidsconn.functional.bold import cut_image, read_parcels
+        from bidsconn.functional.bold import read_parcels
 
         parcelled = {_parcellation(image): image for image in images if image.extension == PARCELS}
         for name, image in parcelled.items():
-            yield self._input(image, (name,), (), partial(read_parcels, name=name))
+            bold = self._bold(image)
+            load = partial(read_parcels, bold, name, self.strategy, self.request.figures)
+            yield self._input(image, name, bold.files, load)
         images = [image for image in images if image.extension != PARCELS]
         wanted = {name.lower() for name in self.request.atlas_names}
         if not images or (wanted and wanted <= {name.lower() for name in parcelled}):
@@ -84,19 +87,15 @@ class _Offer:
             if not parcelled:
                 yield self.refusal(images[0], (), _mismatch(None, images))
             return
-        pairs: dict[Path, list[tuple[Atlas, Copy]]] = defaultdict(list)
+        pairs: dict[Path, dict[str, tuple[Atlas, Copy]]] = defaultdict(dict)
         for atlas in atlases:
             if pair := choose(atlas, images):
-                pairs[pair[0].path].append((atlas, pair[1]))
+                pairs[pair[0].path][atlas.name] = atlas, pair[1]
             elif wanted or not parcelled:
                 yield self.refusal(images[0], (atlas.name,), _mismatch(atlas, images))
         for image in images:
             if cuts := pairs.get(image.path):
-                names = tuple(atlas.name for atlas, _ in cuts)
-                files = [
-                    path for atlas, copy in cuts for path in (copy.path, table_of(atlas)) if path
-                ]
-                yield self._input(image, names, files, partial(cut_image, atlases=cuts))
+                yield from self._cuts(image, cuts)
 
     def refusal(self, file: BidsFile, atlases: Sequence[str], error: BidsconnError) -> Input:
         def load() -> Iterator[Series]:
@@ -105,24 +104,34 @@ class _Offer:
         entities = self._entities(file) if file.suffix == "bold" else self.run.entities
         return Input("func", entities, tuple(atlases), (file.path,), load, self._options())
 
+    def _cuts(self, image: BidsFile, cuts: dict[str, tuple[Atlas, Copy]]) -> Iterator[Input]:
+        from bidsconn.functional.bold import cut_image
+
+        bold = self._bold(image)
+        cut = partial(cut_image, bold, strategy=self.strategy, figures=self.request.figures)
+        shared = SharedPass(cut, cuts)
+        for name, (atlas, copy) in cuts.items():
+            files = filter(None, [*bold.files, copy.path, table_of(atlas)])
+            yield self._input(image, name, files, partial(shared.load, name))
+
     def _input(
         self,
         image: BidsFile,
-        names: tuple[str, ...],
-        atlas_files: Sequence[Path],
-        load: Callable[..., Iterator[Series]],
+        atlas: str,
+        files: Iterable[Path],
+        load: Callable[[], Iterable[Series | Matrix]],
     ) -> Input:
+        return Input("func", self._entities(image), (atlas,), (*files,), load, self._options())
+
+    def _bold(self, image: BidsFile) -> Bold:
         mask, confounds = self.run.mask(image), self.run.confounds(image)
-        bold = Bold(
+        return Bold(
             image.path,
             _space(image),
             self._sidecars(image),
             mask.path if mask else None,
             confounds.path if confounds else None,
         )
-        work = partial(load, bold, strategy=self.strategy, figures=self.request.figures)
-        sources = tuple(dict.fromkeys([*bold.files, *atlas_files]))
-        return Input("func", self._entities(image), names, sources, work, self._options())
 
     def _entities(self, image: BidsFile) -> dict[str, str]:
         return self.run.entities | {k: v for k, v in image.entities.items() if k in GRID}

@@ -10,6 +10,7 @@ from bidsconn.errors import BidsconnError
 from bidsconn.model.inputs import Dataset, Input, Matrix, Request
 from bidsconn.model.regions import Atlas
 from bidsconn.readers.layout import sample_files
+from bidsconn.readers.passes import SharedPass
 from bidsconn.readers.qsirecon_files import home_of, is_connectome, is_tractogram, scans_of
 from bidsconn.readers.qsirecon_plan import plan_scan
 
@@ -27,7 +28,7 @@ def atlases(dataset: Dataset) -> list[Atlas]:
 
 
 def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
-    """One input per scan, for all its atlases, so that its streamlines are read once."""
+    """An input for each scan and atlas. The atlases of a scan share a pass over its streamlines."""
     for scan in scans_of(dataset.root, request.participant):
         if not request.selection.accepts("dwi", scan.entities):
             continue
@@ -40,8 +41,10 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
         if plan.parts:
             from bidsconn.readers.qsirecon_items import load_items
 
-            names = tuple(part.name for part in plan.parts)
-            yield Input("dwi", scan.entities, names, plan.sources, partial(load_items, plan))
+            shared = SharedPass(partial(load_items, plan), {p.name: p for p in plan.parts})
+            for name, part in shared.parts.items():
+                load = partial(shared.load, name)
+                yield Input("dwi", scan.entities, (name,), plan.sources(part), load)
 
 
 def _fail(error: BidsconnError) -> list[Matrix]:

@@ -27,13 +27,15 @@ def version_of(dataset: Dataset) -> str:
     return dataset.version if dataset.pipeline.startswith("qsi") else ""
 
 
-def used_template_labels(version: str, labels: Path | None) -> bool:
-    """Whether MRtrix's matrices were made with labels that were never warped to the person."""
-    if _UNWARPED[0] <= _numbers(version) <= _UNWARPED[1]:
-        return True
+def may_be_unwarped(version: str) -> bool:
+    """Whether a release can give MRtrix labels that were never warped to the person."""
+    return _UNWARPED[0] <= _numbers(version) <= _UNWARPED[1]
+
+
+def shows_unwarped_labels(labels: Path | None) -> bool:
+    """Whether the .mif, which MRtrix read, lies on another grid than the person's label image."""
     if labels is None:
         return False
-    # Whatever the release: MRtrix read the .mif, which then lies on another grid than the NIfTI.
     shape = _mif_shape(labels.with_name(labels.name.partition(".")[0] + ".mif.gz"))
     return bool(shape) and sorted(shape) != sorted(open_image(labels).shape)
 

@@ -101,7 +101,8 @@ def _atlas(file: BidsFile) -> str | None:
 
 def _scalar(file: BidsFile) -> str | None:
     entities = file.entities
-    if file.suffix == "dwimap":
-        name = entities.get("param") or entities.get("mdp")
-        return name if name == "qa" or (name, entities.get("model")) == ("fa", "tensor") else None
-    return "qa" if (file.suffix, entities.get("desc")) == ("gqiscalar", "qa") else None
+    if file.suffix == "gqiscalar":  # DSI Studio's fa0 is the QA of the strongest fibre
+        return "qa" if entities.get("desc") in ("qa", "fa0") else None
+    name = (entities.get("param") or entities.get("mdp")) if file.suffix == "dwimap" else None
+    # Some versions of QSIPrep named the tensor's FA "qa" too.
+    return name if name == ("fa" if entities.get("model") == "tensor" else "qa") else None

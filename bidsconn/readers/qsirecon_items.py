@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,16 +33,16 @@ class _Labels:
     notes: tuple[str, ...] = ()
 
 
-def load_items(plan: Plan) -> Iterator[Matrix]:
-    """The matrices of every atlas of a scan."""
-    scan, images = plan.scan, [_read_labels(part) for part in plan.parts]
+def load_items(plan: Plan, parts: Sequence[Part]) -> Iterator[Matrix]:
+    """The matrices of some atlases of a scan."""
+    scan, images = plan.scan, [_read_labels(part) for part in parts]
     connectomes: list[Connectome] = []
     if parcellations := [image.parcellation for image in images if image.parcellation]:
         tractogram = scan.tractograms[0]
         connectomes = build_connectomes(
             tractogram, parcellations, RADIUS_MM, scan.weights, plan.scalars
         )
-    for part, image in zip(plan.parts, images, strict=True):
+    for part, image in zip(parts, images, strict=True):
         placement = place(part.name, part.regions, part.template)
         notes = part.notes + image.notes + placement.notes
         built = _built(connectomes.pop(0), placement, notes) if part.rebuild else []

@@ -10,8 +10,10 @@ from typing import Literal
 
 import numpy as np
 
+from bidsconn.atlases.names import distinct, regions_by_value
 from bidsconn.entities import as_label, parse_name
 from bidsconn.errors import DataError
+from bidsconn.files.arrays import dsi_studio_names
 from bidsconn.files.matlab import mat_names, read_mat
 from bidsconn.model.regions import Regions
 
@@ -103,19 +105,13 @@ def _regions(ids: np.ndarray, labels: np.ndarray | None) -> Regions:
     except (TypeError, ValueError):
         raise DataError("its region_ids are not numbers", _AGAIN) from None
     if labels is None:
-        return _by_value(indices)
+        return regions_by_value(indices.tolist())
     # Labels are padded strings, or a cell array with an array for each.
     names = ["".join(map(str, np.ravel(label))).strip() for label in labels.ravel()]
     if len(names) != len(indices) or len(set(indices)) != len(indices):
         cause = f"it has {len(names)} region_labels for {len(set(indices))} different region_ids"
         raise DataError(cause, _AGAIN)
-    pairs = zip(names, indices, strict=True)
-    return Regions([f"{n}_{i}" if names.count(n) > 1 else n for n, i in pairs], indices)
-
-
-def _by_value(values: Iterable[int]) -> Regions:
-    indices = list(values)
-    return Regions([f"region{index}" for index in indices], indices)
+    return Regions(distinct(names, indices.tolist()), indices)
 
 
 def _variable(path: Path, key: str, label: str) -> Variable:
@@ -146,17 +142,6 @@ def _dsi_studio(path: Path, keys: list[str]) -> Iterator[tuple[str, Regions, lis
     if not atlas:
         remedy = "Keep DSI Studio's name for the file, or add atlas-NAME to it."
         raise DataError("its name does not say which atlas it is of", remedy)
-    yield atlas, _dsi_regions(read_mat(path, ["name"])["name"]), variables
-
-
-def _dsi_regions(codes: np.ndarray) -> Regions:
-    """Names end in newlines. Without a table they are ``<image>_<label value>``."""
-    if codes.dtype.kind in "iuf":
-        text = codes.astype(np.uint8).tobytes().decode(errors="replace")
-    else:
-        text = "\n".join(map(str, codes.ravel()))
-    names = [name.strip() for name in text.replace("\0", "").splitlines() if name.strip()]
-    parts = [name.rpartition("_") for name in names]
-    if len({image for image, _, _ in parts}) == 1 and all(v.isdecimal() for _, _, v in parts):
-        return _by_value(int(value) for _, _, value in parts)
-    return Regions(names)
+    names = dsi_studio_names(path)
+    numbered = all(map(str.isdecimal, names))
+    yield atlas, regions_by_value([*map(int, names)]) if numbered else Regions(names), variables

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from bidsconn.atlases.labels import find_table, read_regions
+from bidsconn.atlases.labels import read_regions
+from bidsconn.atlases.tables import find_table
 from bidsconn.errors import BidsconnError, DataError, some
 from bidsconn.model.inputs import Dataset, Request
 from bidsconn.model.regions import Atlas, Regions
@@ -36,14 +37,11 @@ class Plan:
     parts: list[Part]
     scalars: dict[str, Path]
 
-    @property
-    def sources(self) -> tuple[Path, ...]:
-        """Every file that will be read."""
+    def sources(self, part: Part) -> tuple[Path, ...]:
+        """Every file that is read for one atlas."""
         scan = self.scan
-        paths = [*scan.connectomes, scan.mu]
-        if any(part.rebuild for part in self.parts):
-            paths[-1:-1] = [*scan.tractograms, scan.weights, *self.scalars.values()]
-        return tuple(path for path in (*paths, *(part.labels for part in self.parts)) if path)
+        tracking = [*scan.tractograms, scan.weights, *self.scalars.values()] * part.rebuild
+        return tuple(filter(None, [*scan.connectomes, *tracking, scan.mu, part.labels]))
 
 
 def plan_scan(scan: Scan, dataset: Dataset, request: Request) -> Plan:
@@ -82,12 +80,15 @@ def _choose(
     """The stored matrices to use, whether to read the streamlines, and what to tell the user."""
     able = bool(labels) and len(scan.tractograms) == 1 and _has_content(scan.tractograms[0])
     sound = {name: variable for name, variable in variables.items() if variable.tool != "MRtrix"}
-    if sound != variables and defects.used_template_labels(version, labels):
-        defect = f"Warning: QSIRecon {version}".strip() + " gave MRtrix the atlas unwarped"
+    proven = sound != variables and defects.shows_unwarped_labels(labels)
+    if proven or (sound != variables and defects.may_be_unwarped(version)):
+        defect = f"QSIRecon {version}".strip() + " gave MRtrix the atlas unwarped, so its matrices"
         if able:
-            return sound, True, (f"{defect}, so its matrices were rebuilt from the streamlines.",)
+            return sound, True, (f"Warning: {defect} were rebuilt from the streamlines.",)
         remedy = "With the streamlines and the person's dseg.nii.gz in place, they are rebuilt."
-        return variables, False, (f"{defect}, so its matrices may be wrong. {remedy}",)
+        if proven:
+            raise DataError(f"{defect} are wrong", remedy, path=scan.connectomes[0])
+        return variables, False, (f"Warning: {defect} may be wrong. {remedy}",)
     if "qa" not in scan.scalars or "qa" in variables or not scan.tractograms:
         return variables, False, ()
     if able and _has_content(scan.scalars["qa"]):

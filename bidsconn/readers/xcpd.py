@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from bidsconn.readers.series import SCAN, positive, series_item
 
 _FD = "framewise_displacement"
 _CONCATENATED = {"run", "dir"}
+_DENOISING = ("NuisanceParameters", "SoftwareFilters")
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
         table = table_of(atlas) if atlas else None
         paths = (own.series, own.outliers, own.motion, *own.sidecars, table)
         load = partial(_load, own, name, atlas)
-        yield Input("func", entities, (name,), tuple(filter(None, paths)), load)
+        yield Input("func", entities, (name,), tuple(filter(None, paths)), load, _options(own))
 
 
 def _is_series(file: BidsFile) -> bool:
@@ -114,8 +117,17 @@ def _companions(series: BidsFile, files: Sequence[BidsFile]) -> _Files:
     )
 
 
+def _options(files: _Files) -> dict[str, Any]:
+    """How the run was denoised, so that people who were denoised differently are not pooled."""
+    about: dict[str, Any] = {}
+    for path in files.sidecars:
+        with suppress(DataError, OSError):  # loading the run reports a bad sidecar
+            about |= read_json(path)
+    return {key: about[key] for key in _DENOISING if about.get(key)}
+
+
 def _load(files: _Files, name: str, atlas: Atlas | None) -> Iterator[Series]:
-    array = read_array(files.series)
+    array = _read(files.series)
     atlas = atlas or Atlas(name, Regions(_header(array)))
     values, censored = _censor(_on_regions(array, atlas), files.outliers)
     run = Run(values, _repetition_time(files.sidecars), censored, _mean_fd(files.motion))
@@ -144,7 +156,7 @@ def _censor(values: np.ndarray, outliers: Path | None) -> tuple[np.ndarray, tupl
     """Drop the flagged volumes where XCP-D interpolated them, and say where they stood."""
     if outliers is None:
         return values, ()
-    flags = _column(outliers)
+    flags = _column(outliers, _FD)
     if not np.isin(flags, (0, 1)).all():
         raise DataError("its flags are not all 0 or 1", "Run XCP-D again.", path=outliers)
     if len(values) == len(flags):
@@ -156,16 +168,25 @@ def _censor(values: np.ndarray, outliers: Path | None) -> tuple[np.ndarray, tupl
 
 
 def _mean_fd(motion: Path | None) -> float | None:
-    known = np.empty(0) if motion is None else _column(motion)
+    known = np.empty(0) if motion is None else _column(motion, f"{_FD}_filtered", _FD)
     known = known[np.isfinite(known)]
     return float(known.mean()) if len(known) else None
 
 
-def _column(path: Path) -> np.ndarray:
+def _column(path: Path, *names: str) -> np.ndarray:
+    """The first of these columns that a table has."""
+    array = _read(path)
+    for name in names:
+        if array.columns and name in array.columns:
+            return array.values[:, array.columns.index(name)]
+    raise DataError(f"it has no column '{names[-1]}'", "Run XCP-D again.", path=path)
+
+
+def _read(path: Path) -> LabelledArray:
+    """A table, without the hash that a multiverse adds to the name of every column."""
     array = read_array(path)
-    if _FD not in (array.columns or ()):
-        raise DataError(f"it has no column '{_FD}'", "Run XCP-D again.", path=path)
-    return array.values[:, (array.columns or []).index(_FD)]
+    names = array.columns and [name.partition("_hash-")[0] for name in array.columns]
+    return replace(array, columns=names)
 
 
 def _repetition_time(sidecars: Sequence[Path]) -> float | None:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bidsconn.atlases.labels import atlas_from_image, load_image, read_label_image
+from bidsconn.atlases.images import load_image
+from bidsconn.atlases.labels import atlas_from_image, read_label_image
 from bidsconn.atlases.maps import map_image
 from bidsconn.errors import DataError
 from bidsconn.model.regions import Atlas

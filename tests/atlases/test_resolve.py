@@ -6,7 +6,7 @@ import pytest
 from bidsconn.atlases import labels
 from bidsconn.atlases.datasets import atlases_in
 from bidsconn.atlases.records import copies_of
-from bidsconn.atlases.resolve import atlas_name, atlas_names, resolve_atlases
+from bidsconn.atlases.resolve import atlas_names, resolve_atlases
 from bidsconn.errors import DataError, MissingInputError, UsageError
 from tests.functional import builders as make
 
@@ -105,4 +105,4 @@ def test_two_files_with_one_name_are_refused(tmp_path):
     ],
 )
 def test_names_need_no_file(value, name):
-    assert atlas_name(value) == name
+    assert atlas_names([value]) == [name]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import interpolate, signal
 
-from bidsconn.errors import DataError, MissingInputError, Skip, UsageError
+from bidsconn.errors import DataError, Skip, UsageError
 from bidsconn.functional.cleaning import short_stretches
 from bidsconn.functional.confounds import Confounds
 from bidsconn.functional.denoising import plan
@@ -213,18 +213,18 @@ def test_acompcor_takes_each_masks_own_components(data, name, first):
 
 
 @pytest.mark.parametrize(
-    ("name", "preset", "error", "cause"),
+    ("name", "preset", "cause"),
     [
-        ("ciftify/*.tsv", "simple", DataError, "no column 'csf'"),
-        ("neurocaps/*.tsv", "simple", DataError, "no column 'csf'"),
-        ("neurocaps/*.tsv", "acompcor", DataError, "no CompCor columns for the CSF mask"),
-        ("nilearn/no_non*.tsv", "compcor", MissingInputError, r"regressors\.json"),
-        ("nilearn/test_*.tsv", "simple", DataError, "too few volumes"),
+        ("ciftify/*.tsv", "simple", "no column 'csf'"),
+        ("neurocaps/*.tsv", "simple", "no column 'csf'"),
+        ("neurocaps/*.tsv", "acompcor", "no CompCor columns for the CSF mask"),
+        ("nilearn/no_non*.tsv", "compcor", "lacks its JSON sidecar"),
+        ("nilearn/test_*.tsv", "simple", "too few volumes"),
     ],
 )
-def test_public_tables_are_refused_with_their_true_cause(data, name, preset, error, cause):
+def test_public_tables_are_refused_with_their_true_cause(data, name, preset, cause):
     confounds = Confounds(next((data / "confounds").glob(name)))
-    with pytest.raises(error, match=cause):
+    with pytest.raises(DataError, match=cause):
         plan(PRESETS[preset], confounds, confounds.n_volumes, 2.0)
 
 

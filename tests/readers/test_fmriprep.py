@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bidsconn.atlases.images import open_image
 from bidsconn.errors import BidsconnError, DataError
 from bidsconn.model.inputs import Dataset
 from bidsconn.readers import fmriprep
@@ -43,14 +45,14 @@ def test_it_is_recognised_by_description_or_by_files(root):
     assert not fmriprep.recognises(Dataset("", root, {"GeneratedBy": [{"Name": "xcp_d"}]}))
 
 
-def test_one_input_per_run_holds_every_atlas_and_names_every_file(root, atlas):
+def test_each_run_and_atlas_is_an_input_that_names_its_files(root, atlas):
     for run in ("ses-a_task-rest_run-1", "ses-a_task-rest_run-2", "ses-b_task-rest"):
         make.write_run(root, run)
     inputs = make.list_inputs(root, atlas, make.write_atlas(atlas.parent, "Other"))
-    assert [given.atlases for given in inputs] == [("Blocks", "Other")] * 3
-    assert inputs[1].entities == {"ses": "a", "task": "rest", "run": "2", "space": make.MNI}
+    assert [given.atlases for given in inputs] == [("Blocks",), ("Other",)] * 3
+    assert inputs[2].entities == {"ses": "a", "task": "rest", "run": "2", "space": make.MNI}
     endings = ["bold.nii.gz", "bold.json", "mask.nii.gz", "timeseries.tsv"]
-    endings += ["dseg.nii.gz", "dseg.tsv"] * 2
+    endings += ["dseg.nii.gz", "dseg.tsv"]
     assert [path.name.rpartition("_")[2] for path in inputs[0].sources] == endings
     assert inputs[0].options == inputs[2].options
 
@@ -200,6 +202,46 @@ def test_a_fault_stops_only_its_own_run(root, atlas, cause):
     with pytest.raises(BidsconnError, match=cause):
         list(bad.load())
     assert next(iter(good.load())).run.values.shape == (80, 4)
+
+
+def test_atlases_share_one_reading_of_the_image(root, atlas):
+    bold = make.write_run(root)
+    other = make.write_atlas(atlas.parent, "Other", labels=make.block_labels()[::-1])
+    first, second = make.list_inputs(root, atlas, other)
+    (one,) = first.load()
+    bold.unlink()
+    (two,) = second.load()
+    np.testing.assert_allclose(two.run.values, one.run.values[:, [2, 3, 0, 1]])
+
+
+def test_a_bad_atlas_costs_no_other(cli, root, atlas, tmp_path):
+    make.write_run(root)
+    far = make.write_atlas(tmp_path / "far", "Far", affine=make.grid(origin=(500, 500, 500)))
+    options = ["--atlas", far, atlas, "--denoise=none", "--no-reports", "--nprocs=1"]
+    code, printed = cli(root, tmp_path / "out", "participant", *options)
+    assert code == DataError.code and "0 of the 4 regions of the atlas Far" in printed
+    (series,) = (tmp_path / "out").rglob("*_timeseries.tsv")
+    expected = make.read(root, atlas).run.values
+    np.testing.assert_allclose(pd.read_csv(series, sep="\t"), expected)
+
+
+def test_a_header_that_claims_more_than_its_file_can_hold_is_refused_unread(root, atlas):
+    bold = make.write_run(root)
+    header = nib.load(bold).header
+    header.set_data_shape((800, 800, 800, 80))
+    bold.write_bytes(gzip.compress(header.binaryblock + bytes(100)))
+    with pytest.raises(DataError, match="truncated"):
+        open_image(bold)
+
+
+def test_a_headers_default_second_never_sets_the_band(root, atlas):
+    bold = make.write_run(root)
+    image = nib.Nifti1Image(make.noise(), make.grid())
+    image.header.set_xyzt_units("mm", "sec")
+    image.to_filename(bold)
+    sidecar_of(bold).unlink()
+    with pytest.raises(DataError, match="mere default"):
+        make.read(root, atlas, denoise="24P")
 
 
 def test_plain_extraction_needs_no_confounds(root, atlas):

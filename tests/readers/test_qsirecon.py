@@ -1,5 +1,6 @@
 import gzip
 import json
+from pathlib import Path
 
 import nibabel as nb
 import numpy as np
@@ -199,6 +200,42 @@ def test_a_qa_map_of_another_workflow_is_sampled_along_the_streamlines(output):
     items = read(output.root)
     np.testing.assert_allclose(items["AAL116", "qa"].values, 0.25 * (COUNT > 0))
     np.testing.assert_array_equal(items["AAL116", "count"].values, COUNT)
+
+
+def test_qsipreps_early_names_give_weights_labels_and_qa(tmp_path):
+    stem = tmp_path / "sub-01/dwi/sub-01_space-T1w_desc-preproc_space-T1w"
+    save_mat(stem.with_name(f"{stem.name}_dhollanderconnectome.mat"), variables("aal116_"))
+    save_streamlines(Path(f"{stem}_desc-tracks_ifod2.tck"), LINES)
+    Path(f"{stem}_desc-siftweights_ifod2.csv").write_text("0.5 " * 300)
+    save_image(Path(f"{stem}_desc-aal116_atlas.nii.gz"), LABELS)
+    save_image(Path(f"{stem}_desc-fa0_gqiscalar.nii.gz"), np.full(SHAPE, 0.25))
+    items = read(tmp_path, "0.14.3")
+    np.testing.assert_array_equal(items["AAL116", "sift2"].values, COUNT / 2)
+    np.testing.assert_allclose(items["AAL116", "qa"].values, 0.25 * (COUNT > 0))
+
+
+def test_a_tensor_map_that_is_named_qa_is_not_qa(output):
+    output.mat(), output.labels(), output.streamlines()
+    save_image(output.root / f"{STEM}_model-tensor_mdp-qa_dwimap.nii.gz", np.ones(SHAPE))
+    assert ("AAL116", "qa") not in read(output.root)
+
+
+def test_labels_in_another_space_cost_only_their_atlas(output):
+    output.streamlines(), output.labels("B")
+    far = nb.affines.from_matvec(2 * np.eye(3), [40, 0, 0])
+    save_image(output.top / f"{STEM}_seg-A_dseg.nii.gz", LABELS, far)
+    bad, good = qsirecon.inputs(dataset_at(output.root), Request("01"))
+    with pytest.raises(DataError, match="another space"):
+        list(bad.load())
+    np.testing.assert_array_equal(next(iter(good.load())).values, COUNT)
+
+
+def test_matrices_that_are_shown_to_be_wrong_are_never_used(output):
+    output.mat(), output.labels()
+    header = gzip.compress(b"mrtrix image\ndim: 193,229,193\nEND\n")
+    (output.top / f"{STEM}_seg-AAL116_dseg.mif.gz").write_bytes(header)
+    with pytest.raises(DataError, match="unwarped, so its matrices are wrong"):
+        read(output.root, "1.2.0")
 
 
 def test_unfetched_streamlines_leave_the_stored_matrices_and_a_note(output):

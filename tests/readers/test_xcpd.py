@@ -108,6 +108,27 @@ def test_multiverse_versions_are_told_apart(tmp_path):
     assert [given.entities["desc"] for given in listed(tmp_path)] == ["a1", "b2"]
 
 
+def test_a_multiverses_hash_is_no_part_of_column_names(tmp_path):
+    put(tmp_path, f"hash-a+1_{NEW}", SERIES.add_suffix("_hash-a+1"))
+    put(tmp_path, "hash-a+1_outliers.tsv", {"framewise_displacement_hash-a+1": FLAGS})
+    series = loaded(tmp_path)
+    assert (list(series.atlas.regions), series.run.censored) == (NAMES, (2, 7))
+
+
+def test_motion_is_the_filtered_displacement_that_censoring_used(tmp_path):
+    put(tmp_path, NEW, SERIES)
+    columns = {"framewise_displacement": [0.5] * 10, "framewise_displacement_filtered": 0.25}
+    put(tmp_path, "motion.tsv", columns)
+    assert loaded(tmp_path).run.mean_fd == 0.25
+
+
+def test_the_denoising_is_an_option_and_facts_of_the_scan_are_not(tmp_path):
+    denoising = {"NuisanceParameters": "36P", "SoftwareFilters": {"Bandpass filter": {"order": 2}}}
+    put(tmp_path, NEW, SERIES)
+    put(tmp_path, "space-fsLR_desc-denoised_bold.json", denoising | {"RepetitionTime": 2})
+    assert listed(tmp_path)[0].options == denoising
+
+
 def test_public_series_without_description_or_sidecars(data):
     dataset = Dataset("xcpd", data / "xcpd-4s156")
     assert xcpd.recognises(dataset)
