@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +30,10 @@ class Converter:
     regions: Regions | None
     fisher_z: Path | None = None
 
-    def items(self, source: Source, tr: float | None) -> list[Series] | list[Matrix]:
-        """What a source holds."""
+    def items(
+        self, source: Source, tr: float | None, tr_notes: list[str]
+    ) -> list[Series] | list[Matrix]:
+        """What a source holds. `tr` and its notes are those of a series."""
         if source.flag == "tractogram":
             return self._connectomes(source)
         assert self.regions is not None
@@ -39,7 +41,8 @@ class Converter:
         array = read_array(source.file.path, source.file.key)
         if source.flag == "timeseries":
             values, labels = series_axes(array, atlas.regions, self.settings.layout)
-            return [series_item(atlas, Run(_aligned(values, labels, atlas.regions), tr))]
+            item = series_item(atlas, Run(_aligned(values, labels, atlas.regions), tr))
+            return [replace(item, notes=(*tr_notes, *item.notes))]
         values, labels = matrix_axes(array, atlas.regions)
         if not np.nan_to_num(_off_diagonal(values)).any():
             raise DataError("it has no connections", "Check the step that made it.")

@@ -81,7 +81,7 @@ class Job:
 
     def _load(self, source: Source) -> list[Series] | list[Matrix]:
         try:
-            return self.converter.items(source, self.times.of(source))
+            return self.converter.items(source, self.times.of(source), self.times.notes(source))
         except Exception as error:
             failure = explain(error)
             failure.path = failure.path or source.file.path

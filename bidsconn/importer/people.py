@@ -18,26 +18,29 @@ from bidsconn.readers.layout import participant_labels
 
 log = logging.getLogger("bidsconn")
 
-# No repetition time is this many seconds, and none is fewer milliseconds.
-_LONGEST_TR = 30
+# Up to the first, a repetition time is in seconds; from the second on, in milliseconds.
+_MOST_SECONDS, _LEAST_MILLISECONDS = 30, 100
+_IN_SECONDS = f"Write it in seconds, above 0 and up to {_MOST_SECONDS}."
 
 Rows = Mapping[str, Mapping[str, Value]]
 
 
 @dataclass(frozen=True)
 class RepetitionTimes:
-    """The value of ``--tr``: `seconds` for everyone, a `column` of the phenotypes, or neither."""
+    """The value of ``--tr``: a `number` for everyone, a `column` of the phenotypes, or neither."""
 
     phenotypes: Phenotypes
-    seconds: float | None = None
+    number: float | None = None
     column: str | None = None
 
     @classmethod
     def parse(cls, text: str | None, phenotypes: Phenotypes) -> RepetitionTimes:
         if text is None:
             return cls(phenotypes)
-        if seconds := _seconds(text.replace(",", ".").removesuffix("s")):
-            return cls(phenotypes, seconds)
+        if NUMBER.fullmatch(number := text.replace(",", ".").removesuffix("s")):
+            if not _is_time(number):
+                raise UsageError(f"--tr cannot be {text}", _IN_SECONDS)
+            return cls(phenotypes, float(number))
         column = text if text in phenotypes.columns else find_column(phenotypes.columns, text)
         if column is None:
             cause = f"--tr '{text}' is neither a time in seconds nor a column of --participants"
@@ -46,20 +49,31 @@ class RepetitionTimes:
 
     def of(self, source: Source) -> float | None:
         """A series' repetition time in seconds, if it is known."""
+        given = self._given(source)
+        return given / 1000 if given and given > _MOST_SECONDS else given
+
+    def notes(self, source: Source) -> list[str]:
+        """What to tell the user of a series' repetition time."""
+        given = self._given(source)
+        if given != self.of(source):
+            return [f"The repetition time {given:g} was read as milliseconds."]
+        lacking = self.column and source.flag == "timeseries" and not given
+        return ["The repetition time is missing."] if lacking else []
+
+    def _given(self, source: Source) -> float | None:
         if source.flag != "timeseries":
             return None
         id = f"sub-{source.entities['sub']}"
         value = self.phenotypes.row(id, source.entities.get("ses")).get(self.column or "")
-        if value and not _seconds(value.text):
+        if value and not _is_time(value.text):
             cause = f"'{self.column}' of {id} is '{value.text}', which is no repetition time"
-            raise DataError(cause, "Write it in seconds, or n/a.", path=value.path)
-        return _seconds(value.text) if value else self.seconds
+            raise DataError(cause, _IN_SECONDS, path=value.path)
+        return float(value.text) if value else self.number
 
 
-def _seconds(text: str) -> float | None:
-    if not NUMBER.fullmatch(text) or not 0 < (value := float(text)) <= 1000 * _LONGEST_TR:
-        return None
-    return value if value <= _LONGEST_TR else value / 1000
+def _is_time(text: str) -> bool:
+    value = float(text) if NUMBER.fullmatch(text) else 0
+    return 0 < value <= _MOST_SECONDS or _LEAST_MILLISECONDS <= value <= 1000 * _MOST_SECONDS
 
 
 def gather_phenotypes(root: Path, tables: Sequence[Path], labels: Iterable[str]) -> Phenotypes:

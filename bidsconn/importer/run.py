@@ -57,7 +57,7 @@ def run_import(settings: ImportSettings) -> int:
         if (present := set(participant_labels(root))) - labels:  # another import ran meanwhile
             phenotypes = gather_phenotypes(root, settings.participants, present)
         write_phenotypes(root, phenotypes)
-    _report(settings, subjects, outcomes, job.times)
+    _report(settings, subjects, outcomes)
     return exit_code(outcome.error.code for outcome in outcomes if outcome.error)
 
 
@@ -107,10 +107,7 @@ def _regions(
 
 
 def _report(
-    settings: ImportSettings,
-    subjects: Sequence[Subject],
-    outcomes: Sequence[Outcome],
-    times: RepetitionTimes,
+    settings: ImportSettings, subjects: Sequence[Subject], outcomes: Sequence[Outcome]
 ) -> None:
     notes: dict[str, dict[str, None]] = defaultdict(dict)
     failures: dict[str, list[tuple[str, BidsconnError]]] = defaultdict(list)
@@ -121,9 +118,7 @@ def _report(
             failures[outcome.error.remedy].append((id, outcome.error))
             continue
         counts.update(source.flag for source in subject.sources)
-        series = [source for source in subject.sources if source.flag == "timeseries"]
-        untimed = times.column and not all(map(times.of, series))
-        for note in [*outcome.notes, *["The repetition time is missing."] * bool(untimed)]:
+        for note in outcome.notes:
             notes[note][id] = None
     for note, ids in notes.items():
         log.info("%s: %s", some(ids), note)

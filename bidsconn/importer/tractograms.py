@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from bidsconn.atlases.labels import find_table, read_label_image, read_regions
+from bidsconn.atlases.labels import read_label_image, read_regions
+from bidsconn.atlases.tables import find_table
 from bidsconn.entities import as_label
-from bidsconn.errors import UsageError
+from bidsconn.errors import DataError, UsageError
 from bidsconn.model.inputs import Matrix
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.structural.assignment import parse_assignment
@@ -33,11 +37,24 @@ def tractogram_items(
     radius = parse_assignment(assignment)
     maps = dict(zip(measure_names(scalars), scalars.values(), strict=True))
     values, affine = read_label_image(labels)
-    if regions is None:
-        regions = read_regions(labels, find_table(labels))
-    parcellation = parcellate(labels, values, affine, regions)
+    own = _regions_of(labels, regions)
+    parcellation, atlas = parcellate(labels, values, affine, own), Atlas(atlas_name, regions or own)
     (connectome,) = build_connectomes(tractogram, [parcellation], radius, weights, maps)
-    return connectome.items(Atlas(atlas_name, regions))
+    align = partial(atlas.regions.align, labels=own.names, square=True)
+    matrices = {measure: align(matrix) for measure, matrix in connectome.matrices.items()}
+    return replace(connectome, matrices=matrices).items(atlas)
+
+
+def _regions_of(labels: Path, known: Regions | None) -> Regions:
+    """The image's own table numbers its regions, if it gives them the atlas's names."""
+    table = find_table(labels)
+    if known is None:
+        return read_regions(labels, table)
+    with suppress(DataError):  # the file beside it may be no region table
+        own = read_regions(labels, table) if table else known
+        if set(map(str.casefold, own)) <= set(map(str.casefold, known)):
+            return own
+    return known
 
 
 def measure_names(scalars: Iterable[str]) -> list[str]:

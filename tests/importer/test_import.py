@@ -200,8 +200,10 @@ def test_ids_are_matched_between_patterns_and_tables(run, folder, stored):
     np.savetxt("a7.sc", SC)
     (folder / "people.csv").write_text("code;TR (ms);mark\nA_7;2100;=1+1\nB_1;2000;x\n")
     line = "--timeseries {subject}.ts --sc {subject}.sc --participants people.csv --tr tr_ms"
-    assert run(line)[0] == 0
+    code, printed = run(line)
+    assert code == 0 and "2100 was read as milliseconds" in printed
     assert stored("A007", "mean")[1]["RepetitionTime"] == 2.1
+    assert run("--timeseries {subject}.ts --tr 50")[0] == ExitCode.USAGE
     assert run("--sc {subject}.sc")[0] == 0
     table = (folder / "out/participants.tsv").read_text()
     assert table == "participant_id\tTR (ms)\tmark\nsub-A007\t2100\t'=1+1\n"
@@ -271,7 +273,7 @@ def test_workers_do_not_change_the_files(cli, folder):
         ("--sc {subject}*.sc", 64, "where {subject} ends"),
         ("--sc {subject}.csv2", 66, "matches no file"),
         ("--sc {subject}.sc --tr 2", 64, "--tr needs --timeseries"),
-        ("--timeseries {subject}.sc --layout time-by-region --tr 0", 64, "neither a time"),
+        ("--timeseries {subject}.sc --layout time-by-region --tr 0", 64, "in seconds"),
         ("--tractogram {subject}.sc", 64, "needs --labels"),
         ("--sc {subject}.sc --participants regions.csv", 65, "no ID in it"),
     ],

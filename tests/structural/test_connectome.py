@@ -171,6 +171,14 @@ def test_import_writes_the_matrices_and_one_bad_person_costs_no_other(tmp_path, 
     assert json.loads(path.with_suffix(".json").read_text())["Assignment"] == "radial:4"
 
 
+def test_a_label_images_own_table_joins_it_to_the_atlas_by_name(tmp_path):
+    tracks = save_streamlines(tmp_path / "t.tck", LINES)
+    labels = save_image(tmp_path / "labels.nii.gz", LABELS)
+    (tmp_path / "labels.txt").write_text("1 a\n2 b\n3 c\n4 d\n5 e\n")
+    count, _ = tractogram_items(tracks, labels, "A", Regions(list("edcba")), None, {}, "radial:4")
+    np.testing.assert_array_equal(count.values[::-1, ::-1], edge_sums(LINES, 1, LABELS, radius=4))
+
+
 class TestAgainstMRtrix:
     @pytest.fixture
     def folder(self, data):
