@@ -1,0 +1,35 @@
+"""Every release must open the output folders that earlier ones wrote.
+
+``stored/format-N`` was written from simulated data by the first release of format N. Add a folder
+for each new format, and never change an old one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bidsconn
+from bidsconn.derivatives.dataset import FORMAT_VERSION
+
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_output_gives_its_numbers_again(version, tmp_path, cli):
+    output = shutil.copytree(STORED / f"format-{version}", tmp_path / "out")
+    (path,) = output.glob("group/coupling/*_summary.json")
+    stored = json.loads(path.read_text())
+    assert bidsconn.open_cohort(output)[0].runs[0].tr == 2
+    (tmp_path / "in").mkdir()
+    assert cli(tmp_path / "in", output, "group", "--analyses", "coupling", "--no-reports")[0] == 0
+    again = json.loads(path.read_text())
+    for key in ("n_participants", "n_regions", "edge_r", "roi_r"):
+        assert again[key] == pytest.approx(stored[key], rel=1e-9)
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "dataset_description.json").write_text('{"BidsconnFormat": 99}')
+    with pytest.raises(bidsconn.BidsconnError, match="Update bidsconn"):
+        bidsconn.open_cohort(tmp_path)
