@@ -6,3 +6,12 @@ REDDI = """@techreport{reddi_connectivity,
            of brain networks},
   institution = {Carnegie Mellon University}
 }"""
+
+LI_MATEOS = """@inproceedings{li2019,
+  author = {Li, Yang and Mateos, Gonzalo},
+  title = {Identifying structural brain networks from functional connectivity: a network
+           deconvolution approach},
+  booktitle = {IEEE International Conference on Acoustics, Speech and Signal Processing},
+  pages = {1135--1139},
+  year = {2019}
+}"""

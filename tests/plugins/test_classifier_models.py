@@ -8,12 +8,14 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from bidsconn import Matrices, to_edges
 from bidsconn.stats import Design
-from bidsconn_plugins.classifier.evaluation import site_splits
+from bidsconn_plugins.classifier import fitting
+from bidsconn_plugins.classifier.evaluation import folds_at_once, site_splits
 from bidsconn_plugins.classifier.features import frequency_energies, tangent
 from bidsconn_plugins.classifier.nulls import covariate_scores, relabellings
 from bidsconn_plugins.classifier.ridge import PENALTIES, Ridge, linear_kernel
 from bidsconn_plugins.classifier.scoring import Estimate, auc, roc
 from bidsconn_plugins.classifier.stepwise import forward_selection, significant
+from bidsconn_plugins.classifier.task import Features, Task
 
 
 @pytest.fixture
@@ -147,3 +149,30 @@ def test_covariate_scores_are_held_out_least_squares(rng):
 def test_relatives_of_a_held_out_site_are_not_trained_on():
     (train, test), _ = site_splits(Design(6, sites=[0, 0, 0, 1, 1, 1], families=[0, 1, 2, 2, 3, 4]))
     assert (train.tolist(), test.tolist()) == ([4, 5], [0, 1, 2])
+
+
+def test_few_features_give_the_same_fit_without_decomposing_their_kernel(rng, monkeypatch):
+    design = Design(60, rng.normal(size=60), sites=np.arange(60) % 3)
+    values = rng.normal(size=(60, 8))
+    labels = values[:, :3] + rng.normal(size=(60, 3)) > 0
+    sets = {
+        "few": Features("regional", lambda _: values),
+        "flat": Features("", lambda _: 0 * values),
+    }
+    task, split = Task(design, labels, 8, sets), design.folds(4, rng)[0]
+    expected = fitting.fit_split(task, split)
+    monkeypatch.setattr(fitting, "MANY_PEOPLE", 0)
+    found = fitting.fit_split(task, split)
+    for name, scores in expected.scores.items():
+        np.testing.assert_allclose(found.scores[name], scores, atol=1e-4)
+    np.testing.assert_allclose(found.contributions, expected.contributions, atol=1e-3)
+
+
+def test_large_cohorts_fit_few_folds_at_once():
+    def at_once(people):
+        sets = dict.fromkeys("abcd", Features("edge", np.zeros))
+        return folds_at_once(Task(Design(people), np.zeros((people, 1000), bool), 116, sets))
+
+    assert at_once(100) >= 40
+    assert at_once(5000) == 2
+    assert at_once(20_000) == 1

@@ -12,10 +12,10 @@ from bidsconn.stats import Design
 from bidsconn_plugins.classifier.fitting import fit_split
 from bidsconn_plugins.classifier.nulls import covariate_scores
 from bidsconn_plugins.classifier.scoring import Estimate, merits
-from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED, Fit, Split, Task
+from bidsconn_plugins.classifier.task import MANY_PEOPLE, MODEL, UNADJUSTED, Fit, Split, Task
 
 COVARIATES, COMBINED, NEW_SITE = "covariates", "combined", "new_site"
-MOST_SITE_FOLDS = 10
+FOLD_BUDGET = 4 * 2**30  # bytes, for all the folds that are fitted at once
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,13 @@ def evaluate(
     if all(0 < observed[train].sum() < len(train) for train, _ in by_site):
         jobs += [(True, split) for split in by_site]
     alone = replace(task, others={}, stepwise={}, unadjusted=False)
-    done = context.map(
-        lambda job: fit_split(alone if job[0] else task, job[1]), jobs, "classifier folds"
-    )
+    done, step = [], folds_at_once(task)
+    for start in range(0, len(jobs), step):
+        done += context.map(
+            lambda job: fit_split(alone if job[0] else task, job[1]),
+            jobs[start : start + step],
+            "classifier folds",
+        )
     fits, site_fits = done[: folds * repeats], done[folds * repeats :]
 
     scores, figures = {}, {}
@@ -77,6 +81,18 @@ def evaluate(
     return Evaluation(scores, figures, fits)
 
 
+def folds_at_once(task: Task) -> int:
+    """How many folds fit in memory together, however many workers there are."""
+    (n, columns), sets = task.labels.shape, len(task.stacked)
+    # Bytes at a fold's peak: for kernels and their eigenvectors, for edges, and per label column.
+    kernels = (32 + 8 * sets) * n**2
+    edges = (2 + 4 * sets * task.combat) * n * task.n_regions**2
+    selection = max(
+        (8 * (m.count + 6) * m.values.shape[1] for m in task.stepwise.values()), default=0
+    )
+    return max(1, FOLD_BUDGET // (kernels + edges + columns * (48 * n + selection)))
+
+
 def mean_scores(fits: Sequence[Fit], name: str, n_people: int) -> np.ndarray:
     """Each person's mean score over the fits that held them out."""
     total = np.zeros((n_people, fits[0].scores[name].shape[1]))
@@ -89,6 +105,6 @@ def mean_scores(fits: Sequence[Fit], name: str, n_people: int) -> np.ndarray:
 
 def site_splits(design: Design) -> list[Split]:
     """Hold out each site, or sets of them if they are many, and train on no relative of theirs."""
-    parts = design.sites % MOST_SITE_FOLDS
+    parts = design.sites % (10 if design.n < MANY_PEOPLE else 5)
     tests = [np.flatnonzero(parts == part) for part in np.unique(parts)]
     return [(np.flatnonzero(~np.isin(design.families, design.families[t])), t) for t in tests]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,15 @@ from bidsconn.stats.combat import combat
 from bidsconn_plugins.classifier.features import standardized
 from bidsconn_plugins.classifier.ridge import Ridge, linear_kernel, posterior
 from bidsconn_plugins.classifier.stepwise import forward_selection, significant
-from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED, Features, Fit, Split, Task
+from bidsconn_plugins.classifier.task import (
+    MANY_PEOPLE,
+    MODEL,
+    UNADJUSTED,
+    Features,
+    Fit,
+    Split,
+    Task,
+)
 
 
 class _Built(NamedTuple):
@@ -45,14 +53,13 @@ def fit_split(task: Task, split: Split) -> Fit:
 
     fold = _Fold(task.design, task.labels, train, test)
     built = {name: build(features) for name, features in task.stacked.items()}
-    kernels = {name: kernel for name, (_, kernel) in built.items()}
-    scores, shares, duals = fold.stack(kernels)
+    scores, shares, duals = fold.stack(built)
     contributions = np.zeros(task.n_regions)
     for (name, features), dual in zip(task.stacked.items(), duals, strict=True):
         parts = fold.contributions(built[name].values, dual)
         contributions += _by_region(features.kind, parts, task.n_regions)
     for name, features in task.others.items():
-        scores[name] = fold.stack({name: build(features).kernel}).scores[name]
+        scores[name] = fold.stack({name: build(features)}).scores[name]
     chosen = {}
     for name, model in task.stepwise.items():
         scores[name], chosen[name] = fold.select(
@@ -60,7 +67,7 @@ def fit_split(task: Task, split: Split) -> Fit:
         )
     if task.unadjusted:
         by_site = _Fold(Design(task.design.n, sites=task.design.sites), task.labels[:, :1], *split)
-        scores[UNADJUSTED] = by_site.stack(kernels).scores[MODEL]
+        scores[UNADJUSTED] = by_site.stack(built).scores[MODEL]
     return Fit(test, scores, shares, contributions, chosen)
 
 
@@ -82,21 +89,24 @@ class _Fold:
         self.dof = design.take(train).dof
         self._outcomes = adjusted[test, 0]
 
-    def stack(self, kernels: Mapping[str, np.ndarray]) -> _Stack:
+    def stack(self, sets: Mapping[str, _Built]) -> _Stack:
         """Average, by their evidence, each feature set alone and all of them together.
 
         All together have half of the prior. Each set is also scored by itself.
         """
-        columns, scales = zip(*map(self._adjusted, kernels.values()), strict=True)
+        columns, scales = zip(*(self._adjusted(one.kernel) for one in sets.values()), strict=True)
         count = len(columns)
-        fits = [Ridge(kernel[self.train], self.residuals, self.dof) for kernel in columns]
-        mean = np.mean(columns, axis=0)[self.train]
+        fits = [
+            Ridge(kernel[self.train], self.residuals, self.dof, self._factor(one.values, scale))
+            for one, kernel, scale in zip(sets.values(), columns, scales, strict=True)
+        ]
+        mean = reduce(np.add, columns)[self.train] / count
         together = Ridge(mean, self.residuals, self.dof) if count > 1 else fits[0]
         weights = posterior([*fits, together], [1] * count + [count])
         common = together.duals(weights[-1]) / count
         scores = {MODEL: np.zeros((len(self.test), self.residuals.shape[1]), np.float32)}
         duals = []
-        for place, (name, fit) in enumerate(zip(kernels, fits, strict=True)):
+        for place, (name, fit) in enumerate(zip(sets, fits, strict=True)):
             to_test, dual = columns[place][self.test], fit.duals(weights[place]) + common
             scores[name] = to_test @ fit.duals(posterior([fit])[0])
             scores[MODEL] += to_test @ dual
@@ -115,6 +125,12 @@ class _Fold:
         if scale <= 1e-5 * kernel.diagonal()[train].mean():
             scale = np.inf  # nothing but rounding is left
         return (columns / scale).astype(np.float32), scale
+
+    def _factor(self, values: np.ndarray, scale: float) -> np.ndarray | None:
+        """The training features of an `_adjusted` kernel, where they are far fewer than people."""
+        if self.design.n < max(MANY_PEOPLE, 3 * values.shape[1]):
+            return None
+        return self.design.adjust(values, self.train)[self.train] / np.sqrt(scale)
 
     def contributions(self, values: np.ndarray, dual: np.ndarray) -> np.ndarray:
         """Each feature's weight times its product with the test people's labels, both adjusted."""

@@ -31,20 +31,32 @@ def linear_kernel(features: np.ndarray) -> np.ndarray:
 class Ridge:
     """The fits of one training kernel to (people, columns) residuals with `dof` degrees of freedom.
 
+    A `factor` F of the kernel, K = F Fᵀ, spares its eigendecomposition if it has few columns.
+
     Attributes
     ----------
     evidence
         The log restricted likelihood, up to a constant; shape (penalties, columns).
     """
 
-    def __init__(self, kernel: np.ndarray, residuals: np.ndarray, dof: int) -> None:
-        values, self._vectors = spectrum(kernel)
+    def __init__(
+        self, kernel: np.ndarray, residuals: np.ndarray, dof: int, factor: np.ndarray | None = None
+    ) -> None:
+        if factor is None:
+            values, self._vectors = spectrum(kernel)
+        else:
+            self._vectors, roots, _ = np.linalg.svd(factor.astype(np.float32), full_matrices=False)
+            values = roots**2
         self._inverse = 1 / (np.maximum(values, 0) + PENALTIES[:, None])
         self._rotated = self._vectors.T @ residuals.astype(np.float32)
         # The directions that were adjusted away have the eigenvalue 0, and carry no evidence.
         determinant = -np.log(self._inverse).sum(axis=1) - (len(values) - dof) * np.log(PENALTIES)
-        misfit = np.maximum(self._inverse @ self._rotated**2, 1e-30)
-        self.evidence = -(determinant[:, None] + dof * np.log(misfit)) / 2
+        misfit = self._inverse @ self._rotated**2
+        if factor is not None:
+            # What lies outside the features' span is noise, and takes no part in a prediction.
+            outside = (residuals**2).sum(axis=0) - (self._rotated**2).sum(axis=0)
+            misfit += outside / PENALTIES[:, None]
+        self.evidence = -(determinant[:, None] + dof * np.log(np.maximum(misfit, 1e-30))) / 2
 
     def duals(self, weights: np.ndarray) -> np.ndarray:
         """Σ weight(λ) (K + λ I)⁻¹ y for each column y: a kernel times these is the prediction."""

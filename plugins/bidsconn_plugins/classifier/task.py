@@ -11,6 +11,7 @@ from bidsconn.stats import Design
 
 Split = tuple[np.ndarray, np.ndarray]
 MODEL, UNADJUSTED = "model", "unadjusted"
+MANY_PEOPLE = 1000  # from here on, a fold's work is that of its kernels' eigendecompositions
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from bidsconn import Cohort
+from bidsconn.stats.references import LI_MATEOS
 from bidsconn_plugins.classifier import Options
 from bidsconn_plugins.classifier.evaluation import COMBINED, COVARIATES, NEW_SITE, Evaluation
 from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED, Task
 
 REFERENCES = [
-    """@inproceedings{li2019,
-  author = {Li, Yang and Mateos, Gonzalo},
-  title = {Identifying structural brain networks from functional connectivity:
-           a network deconvolution approach},
-  booktitle = {IEEE International Conference on Acoustics, Speech and Signal Processing},
-  pages = {1135--1139},
-  year = {2019}
-}""",
+    LI_MATEOS,
     """@inproceedings{varoquaux2010,
   author = {Varoquaux, Gael and Baronnet, Flore and Kleinschmidt, Andreas and Fillard, Pierre
             and Thirion, Bertrand},
