@@ -110,19 +110,10 @@ def consensus_strengths(
     return np.concatenate(sums, axis=1).T.copy()
 
 
-def curved(design: Design) -> Design:
-    """The design with the square of each covariate that has more than two values.
-
-    Regional sums bend with age, and a bend that SC and FC share would pass for a prediction.
-    """
-    columns = [(x - x.mean()) ** 2 for x in design.covariates.T if len(np.unique(x)) > 2]
-    covariates = np.column_stack([design.covariates, *columns])
-    return Design(design.n, covariates, sites=design.sites, families=design.families)
-
-
 def describe_adjustment(design: Design) -> str:
-    """Word, for a methods paragraph, a `curved` adjustment and permutations in matched strata."""
-    squares = " Continuous covariates also entered as squares." * (curved(design).dof < design.dof)
+    """Word, for a methods paragraph, an adjustment `with_squares` and matched permutations."""
+    curved = design.with_squares().dof < design.dof
+    squares = " Continuous covariates also entered as squares." * curved
     fitted = " The adjustment was fitted on training participants." * (design.dof < design.n - 1)
     return matching.describe(design) + squares + fitted
 

@@ -67,11 +67,17 @@ def test_regional_p_values_are_fine_and_keep_the_error_rate():
     assert fdr(regional_p(draws[0]))[0] < 0.05
 
 
+def test_a_small_cohort_holds_out_enough_people_for_a_steady_r2():
+    result = run(SERIES[:12], SC[:12])
+    assert "held out 42%" in result.methods
+    assert result.summary["r2_fc_from_sc_null"] > -5
+
+
 def test_a_negative_r2_is_never_a_significant_finding():
     summary = {"r2_fc_from_sc": -0.1, "r2_fc_from_sc_null": -0.3, "r2_fc_from_sc_p": 0.005}
     finding = _finding(summary, "fc_from_sc", 0)
     assert not finding.significant
-    assert "not above 0" in finding.detail
+    assert "below 0" in finding.detail
 
 
 def test_a_disconnected_region_is_missing():
@@ -88,7 +94,7 @@ def test_a_disconnected_region_is_missing():
     ("given", "message"),
     [
         ({"series": SERIES[:1], "sc": SC[:1]}, "needs 12 people"),
-        ({"test_share": 0.02}, "to test on"),
+        ({"test_share": 0.9}, "to train on"),
         ({"sc": SC[[0] * 48]}, "vary across people"),
         ({"sc": -SC}, "negative"),
     ],

@@ -7,7 +7,6 @@ from bidsconn.stats import consensus as module
 from bidsconn.stats.consensus import (
     consensus,
     consensus_strengths,
-    curved,
     scaled_residuals,
     strengths,
 )
@@ -51,7 +50,7 @@ def test_sums_equal_those_of_the_matrices(block, monkeypatch):
 
 def test_a_curved_design_removes_a_parabola_and_leaves_indicators_alone():
     age, sex = RNG.uniform(20, 60, 9), np.arange(9) % 2
-    design = curved(Design(9, np.c_[age, sex]))
+    design = Design(9, np.c_[age, sex]).with_squares()
     scaled = scaled_residuals(np.c_[1e6 + age**2, FC[:, 0]], design)
     assert design.dof == 5
     assert np.allclose(scaled.std(axis=0), [0, 1])

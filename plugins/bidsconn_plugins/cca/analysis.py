@@ -10,7 +10,7 @@ import numpy as np
 
 from bidsconn import Cohort, Context, Result, Skip
 from bidsconn.stats import Design
-from bidsconn.stats.consensus import consensus_strengths, curved, scaled_residuals, strengths
+from bidsconn.stats.consensus import consensus_strengths, scaled_residuals, strengths
 from bidsconn.stats.matching import matched
 from bidsconn_plugins.cca import Options
 from bidsconn_plugins.cca.results import Classical, Sparse, describe
@@ -38,7 +38,7 @@ Division = tuple[list[Training], list[np.ndarray]]
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Run sparse CCA, and classical CCA where there are enough people."""
-    design, everyone = curved(cohort.design), np.arange(len(cohort))
+    design, everyone = cohort.design.with_squares(), np.arange(len(cohort))
     repeats = options.repeats or min(MOST_REPEATS, ceil(ENOUGH_SCORES / len(cohort)))
     rng = context.rng("cca", "folds")
     folds = [[test for _, test in design.folds(options.folds, rng)] for _ in range(repeats)]

@@ -143,25 +143,26 @@ def _figures(sparse: Sparse, cohort: Cohort, p: float) -> list[Figure]:
 def _findings(summary: dict[str, Any]) -> list[Finding]:
     findings = [
         Finding(
-            "Held-out correlation of the first sparse canonical pair of regional SC and FC",
+            "Correlation of the best-matched regional SC and FC patterns in new people (CCA)",
             summary["heldout_r"],
             summary["heldout_r_null"],
             summary["p"],
             "dependence",
-            f"In the people that it was fitted to, it is {summary['fitted_r']:.2f}.",
+            "In the people that it was fitted to, where even noise scores highly, it is "
+            f"{summary['fitted_r']:.2f}.",
             across_people=True,
         ),
         Finding(
-            "Similarity of that pair's FC weights between two halves of the people",
+            "How alike that FC pattern is when found in each half of the people (0 to 1)",
             summary["stability_fc"],
             summary["stability_fc_null"],
-            detail=f"For its SC weights it is {summary['stability_sc']:.2f}, and "
+            detail=f"For the SC pattern it is {summary['stability_sc']:.2f}, and "
             f"{summary['stability_sc_null']:.2f} by chance.",
         ),
     ]
     if summary["classical_p"] is not None:
         values = (summary[f"classical_{key}"] for key in ("heldout_r", "heldout_r_null", "p"))
-        findings.append(Finding("Held-out correlation of the first classical pair", *values))
+        findings.append(Finding("The same held-out correlation, by classical CCA", *values))
     return findings
 
 

@@ -11,7 +11,9 @@ class Options:
     """Options of the inference analysis."""
 
     repeats: int = option(50, "random splits into training and test people", ge=2, le=1000)
-    test_share: float = option(0.25, "share of people held out in each split", gt=0, lt=1)
+    test_share: float = option(
+        0.25, "share of people held out in each split, raised to about five people", gt=0, lt=1
+    )
     folds: int = option(5, "inner folds that choose the ridge penalty and k", ge=2, le=20)
     prevalence: float = option(
         0.5,

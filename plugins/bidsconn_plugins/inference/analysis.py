@@ -8,7 +8,6 @@ from bidsconn import Cohort, Context, Result, Skip
 from bidsconn.stats import Design
 from bidsconn.stats.consensus import (
     consensus_strengths,
-    curved,
     incident_edges,
     scaled_residuals,
     strengths,
@@ -19,12 +18,12 @@ from bidsconn_plugins.inference.prediction import Scores, draw_split, own_mask_s
 from bidsconn_plugins.inference.results import describe
 
 REGIONS_PER_TASK = 24
-VALUES_PER_TASK = 2**23
+VALUES_PER_TASK = 2**22
 
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Predict in both directions, with FC summed over the consensus and over own edges."""
-    design, sc, fc = curved(cohort.design), cohort.sc.edges, cohort.fc.edges
+    design, sc, fc = cohort.design.with_squares(), cohort.sc.edges, cohort.fc.edges
     rng = context.rng("inference", "splits")
     splits = [
         draw_split(design, options.test_share, options.folds, rng) for _ in range(options.repeats)

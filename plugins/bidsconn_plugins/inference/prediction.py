@@ -12,7 +12,7 @@ from bidsconn.stats import Design, permutation_p
 from bidsconn.stats.missing import defined_mean
 from bidsconn_plugins.inference.regression import neighbours_r2, ridge_r2
 
-LEAST_TESTED = 3
+LEAST_TESTED, ENOUGH_TESTED = 3, 5
 
 
 class Split(NamedTuple):
@@ -41,9 +41,14 @@ class Scores(NamedTuple):
     knn_chance: np.ndarray
 
 
+def held_share(test_share: float, n_people: int) -> float:
+    """The share to hold out. R² divides by those people's variance, which in a few is erratic."""
+    return max(test_share, ENOUGH_TESTED / n_people)
+
+
 def draw_split(design: Design, test_share: float, folds: int, rng: np.random.Generator) -> Split:
     """Hold some people out, and divide the rest into inner folds."""
-    train, test = design.split(test_share, rng)
+    train, test = design.split(held_share(test_share, design.n), rng)
     inner = design.take(train)
     if len(test) < LEAST_TESTED or inner.dof < 2 * LEAST_TESTED:
         raise Skip(

@@ -13,10 +13,11 @@ from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.missing import defined_mean
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.inference import Options, figures
-from bidsconn_plugins.inference.prediction import Scores, regional_p
+from bidsconn_plugins.inference.prediction import Scores, held_share, regional_p
 
 DIRECTIONS = {"fc_from_sc": "FC from SC", "sc_from_fc": "SC from FC"}
 LEVEL = 0.05
+BELOW_ZERO = "An R² below 0 means that predictions are further off than those people's own mean."
 
 
 class Regional(NamedTuple):
@@ -114,7 +115,7 @@ def _overview(models: dict[str, Regional], summary: dict[str, Any]) -> Table:
         "direction": "What is predicted from what",
         "model": "The regression",
         "mask": "The edges that FC is summed over; each person's own, as in the paper, leak SC",
-        "r2": "Mean test R² over regions and splits",
+        "r2": "Mean test R² over regions and splits; below 0 is worse than the test people's mean",
         "null": "Its mean with people permuted",
         "p": "Its permutation p-value, for ridge",
     }
@@ -136,7 +137,8 @@ def _figures(
         Figure(
             "regions",
             "Test R² of each region, sorted, with one SD over splits; dashed lines are chance. "
-            "Below, FC is summed over each person's own edges, which leaks SC into it.",
+            "An R² below 0 is worse than the held-out people's own mean. In the lower row, FC is "
+            "summed over each person's own edges, which leaks SC into it.",
             partial(figures.sorted_regions, {_labels(name): m for name, m in models.items()}),
         ),
         Figure(
@@ -156,38 +158,41 @@ def _finding(summary: dict[str, Any], direction: str, regions: int) -> Finding:
     r2, null, p = (summary[f"r2_{direction}{end}"] for end in ("", "_null", "_p"))
     detail = f"Regions with a positive R² at FDR {LEVEL}: {regions}."
     if r2 <= 0 and p < LEVEL:
-        detail = (
-            f"This is above chance (p = {p:.2g}), so the two are related, but it is not above 0: "
-            f"on average, predictions are no closer than the held-out people's own mean. {detail}"
-        )
+        detail = f"It beats chance (p = {p:.2g}), so the two are related. {detail}"
         p = None
-    label = f"Test R² of a region's summed {DIRECTIONS[direction]}, across people"
-    if direction == "fc_from_sc":
-        return Finding(label, r2, null, p, "function_from_structure", detail, across_people=True)
-    return Finding(label, r2, null, p, "structure_from_function", detail, across_people=True)
+    if r2 <= 0:
+        detail = f"{BELOW_ZERO} {detail}"
+    target, source = DIRECTIONS[direction].split(" from ")
+    label = f"How well a region's total {source} predicts its total {target} in new people (R²)"
+    finding = partial(Finding, label, r2, null, p, detail=detail, across_people=True)
+    return finding("function_from_structure" if target == "FC" else "structure_from_function")
 
 
 def _paper_finding(summary: dict[str, Any]) -> Finding:
     return Finding(
-        "Test R² of FC from SC, with FC summed over each person's own edges",
+        "FC from SC as in the paper, with FC summed over each person's own edges (R²)",
         summary["r2_fc_from_sc_paper"],
         summary["r2_fc_from_sc_paper_null"],
-        detail="Both sums follow the person's number of edges, so chance alone can score highly.",
+        detail="Where SC is sparse, both sums follow the person's number of edges, so chance alone "
+        "can score highly.",
     )
 
 
 def _methods(cohort: Cohort, options: Options) -> str:
+    share = held_share(options.test_share, len(cohort))
     return (
         f"Following Reddi, each region's summed absolute FC ({cohort.fc_measure}) was predicted "
         f"across participants from its summed SC ({cohort.sc_measure}), and the reverse, by ridge "
         f"and k-nearest-neighbour regression, tuned on up to {options.folds} inner folds. R² was "
-        f"averaged over {options.repeats} splits that each held out {options.test_share:.0%} of "
+        f"averaged over {options.repeats} splits that each held out {share:.0%} of "
         "participants. FC was summed over "
         f"{describe_support(options.prevalence, options.density)}; the original sum over each "
         "participant's own edges, which depends on their SC, is reported for comparison. Ridge "
         f"regression was tested against {options.permutations} permutations of FC among "
         "participants, with the false discovery rate controlled over regions and both directions. "
         + describe_adjustment(cohort.design)
+        + " The overall p-value of SC from FC is the larger of the two directions'."
+        * bool(cohort.design.covariates.size)
     ).strip()
 
 
