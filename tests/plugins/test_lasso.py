@@ -101,3 +101,9 @@ def test_real_series_follow_structure_but_no_better_than_distance(btc):
     summary = btc.run("lasso", **QUICK).summary
     assert summary["r2_lasso"] > summary["r2_structural"] > summary["r2_nonstructural"] + 0.05
     assert summary["gain_over_nonstructural_p"] < 0.05 < summary["gain_over_nearest_p"]
+
+
+def test_thresholded_correlations_are_skipped():
+    fc = [1.0 * (np.corrcoef(series.T) > 0.2) for series in SERIES]
+    with pytest.raises(Skip, match="thresholding"):
+        Cohort.from_arrays(None, list(SC), fc=fc, nprocs=1).run("lasso", **QUICK)

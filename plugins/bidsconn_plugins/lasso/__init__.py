@@ -42,5 +42,6 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         f"{__name__}.analysis:run",
         Options,
         needs={"fc", "sc"},
+        within_person=("gain_over_*_p",),
         description="Predicts each region's series from structural and from other regions",
     )

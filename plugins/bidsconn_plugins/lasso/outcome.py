@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,29 +60,31 @@ class GainTest(NamedTuple):
 
 
 def combine(outcomes: Iterable[Outcome]) -> Outcome:
-    """Stack the scores of samples as they come, and average the rest."""
+    """Stack the samples' scores, and average the rest as it comes."""
     samples = iter(outcomes)
     total = next(samples)
+    scores = [total.scores]
     for new in samples:
-        share = 1 / (len(total.floors) + 1)
+        scores.append(new.scores)
+        share = 1 / len(scores)
         total = Outcome(
             np.r_[total.tested, new.tested],
-            {name: np.r_[old, new.scores[name]] for name, old in total.scores.items()},
+            {},
             _blend(total.gains, new.gains, share),
             _blend(total.coefficients, new.coefficients, share),
             _blend(total.regional, new.regional, share),
             total.floors + new.floors,
             total.capped or new.capped,
         )
-    return total
+    return replace(total, scores={name: np.vstack([s[name] for s in scores]) for name in scores[0]})
 
 
 def standard_error(values: np.ndarray, families: np.ndarray) -> np.ndarray:
     """The standard error of a mean over people (the first axis), with families as the units."""
-    members = families == np.unique(families)[:, None]
-    known = ~np.isnan(values)
-    sums = members @ np.where(known, values - defined_mean(values, 0), 0)
-    units = (members @ known).sum(axis=0)
+    order, known = families.argsort(), ~np.isnan(values)
+    starts = np.unique(families[order], return_index=True)[1]
+    sums = np.add.reduceat(np.where(known, values - defined_mean(values, 0), 0)[order], starts)
+    units = np.logical_or.reduceat(known[order], starts).sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         error = np.sqrt((sums**2).sum(axis=0) * units / (units - 1)) / known.sum(axis=0)
     return np.where(units > 1, error, np.nan)

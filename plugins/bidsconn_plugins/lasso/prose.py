@@ -9,11 +9,7 @@ import numpy as np
 from bidsconn import Cohort, Finding
 from bidsconn.stats.consensus import describe_support
 from bidsconn_plugins.lasso import Options
-from bidsconn_plugins.lasso.outcome import (
-    GainTest,
-    Interval,
-    Outcome,
-)
+from bidsconn_plugins.lasso.outcome import GainTest, Interval, Outcome
 from bidsconn_plugins.lasso.regression import PENALTIES
 from bidsconn_plugins.lasso.supports import VARIANTS
 from bidsconn_plugins.lasso.variants import TEST_PREDICTORS
@@ -39,19 +35,22 @@ def findings(
     for control, test in tests.items():
         _, low, high = differences["structural", control]
         detail = (
-            f"With tuned penalties, R² is {summary['r2_structural']:.3f} against "
-            f"{summary[f'r2_{control}']:.3f}"
+            "The test uses sparse fits. Fully tuned, structural neighbours give an R² of "
+            f"{summary['r2_structural']:.3f} and the others {summary[f'r2_{control}']:.3f}"
         )
         if np.isfinite(low):
-            detail += f"; across {tested} people the difference is {low:.3f} to {high:.3f} (95%)"
+            detail += f" (95% interval of the gap, over {tested} people: {low:.3f} to {high:.3f})"
         label = (
-            f"Test R² of a sparse lasso on structural neighbours, less that on {VARIANTS[control]}"
+            "How much better a region's activity is predicted by its structural neighbours than "
+            f"by {VARIANTS[control]} (gain in held-out R²)"
         )
         gains.append(
             Finding(label, test.gain, test.chance, test.p, "function_from_structure", f"{detail}.")
         )
-    label = "Test R² of each region's series from all other regions, without SC"
-    return [*gains, Finding(label, summary["r2_lasso"])]
+    label = "Share of a region's activity that all other regions predict (held-out R²)"
+    r2 = summary["r2_lasso"]
+    below = "Below 0, the prediction is further off than the series' own mean."
+    return [*gains, Finding(label, r2, detail=below if r2 < 0 else "")]
 
 
 def methods(cohort: Cohort, outcome: Outcome, options: Options) -> str:
@@ -83,7 +82,8 @@ def methods(cohort: Cohort, outcome: Outcome, options: Options) -> str:
         f"non-structural regions; as many random regions as structural ones{nearest}. Gains in "
         f"mean test R² over {min(options.test_regions, len(cohort.regions))} regions were tested "
         f"against {options.permutations} relabellings of the regions, at the plain lasso's "
-        f"penalty, raised where needed to leave it at most {TEST_PREDICTORS} predictors."
+        f"penalty, raised where needed to leave it at most {TEST_PREDICTORS} predictors. For "
+        "controls of equal size, a null distribution with a mean below 0 was shifted to 0."
     )
 
 

@@ -11,6 +11,7 @@ from bidsconn import Cohort, Skip
 from bidsconn_plugins.lasso.regression import Grams
 
 LEAST_BLOCK = 5  # volumes in a fold or a test set of one person
+ROUNDING = 1e-3  # how far below 0 the eigenvalues of saved correlations may lie
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ def pooled(cohort: Cohort, test_share: float, folds: int, rng: np.random.Generat
     parts = [trained[fold] for _, fold in design.take(trained).folds(min(folds, families), rng)]
     sums = [sum(volumes[person] * correlations[person] for person in part) for part in parts]
     grams = fold_grams(np.array(sums), np.array([volumes[part].sum() for part in parts]))
+    if np.linalg.eigvalsh(grams.fitting).min() < -ROUNDING:
+        raise Skip(
+            "the FC matrices cannot be correlations of any series, as happens after thresholding",
+            "Import series, or Pearson correlations as they were computed.",
+        )
     return Sample(grams, trained, tested, correlations.mean(tested), correlations.__getitem__)
 
 

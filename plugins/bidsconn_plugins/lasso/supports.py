@@ -12,7 +12,7 @@ VARIANTS = {
     "structural": "structural neighbours",
     "nonstructural": "non-structural regions",
     "random": "as many random regions",
-    "nearest": "as many nearest regions",
+    "nearest": "as many of its nearest regions",
     "reduced": "the strongest structural neighbours",
     "adaptive": "all other regions, weighted by edge frequency",
 }

@@ -102,12 +102,8 @@ def _gains(
 ) -> dict[str, np.ndarray]:
     """The penalties here owe nothing to SC, so every relabelling is treated as the data are."""
     controls = [name for name in CONTROLS if name in masks]
-    stacked, train = (
-        np.array([masks[name] for name in ("structural", *controls)]),
-        sample.grams.whole,
-    )
-
-    test = sample.test
+    stacked = np.array([masks[name] for name in ("structural", *controls)])
+    train, test = sample.grams.whole, sample.test
 
     def total(some: np.ndarray) -> np.ndarray:
         penalties = sparse_penalties(train, some, tuned[some], TEST_PREDICTORS)
