@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from bidsconn import Cohort, Regions, Simulation, Skip, UsageError, to_edges
+from bidsconn import Cohort, Regions, Simulation, UsageError, to_edges
 from bidsconn.stats import Design
 from bidsconn_plugins.deconvolution import contrasts
 from bidsconn_plugins.deconvolution.contrasts import Lobes, contrast_weights
@@ -107,6 +107,59 @@ def test_fdr_holds_for_metrics_of_any_shape(kind):
     assert np.mean([(contrasts.Tests.of(draw()).q < 0.05).any() for _ in range(200)]) < 0.08
 
 
+def permuted(rows):
+    families = [slice(-1), slice(-1, None)]
+    return contrasts.permute_until_futile(lambda block: block, rows[0], rows[1:], families)
+
+
+def test_permuting_stops_early_only_with_nothing_to_report():
+    rng, lengths = np.random.default_rng(0), []
+    for _ in range(60):
+        rows = rng.normal(size=(501, 40))
+        kept = permuted(rows)
+        lengths.append(len(kept))
+        np.testing.assert_array_equal(kept, rows[: len(kept)])
+        for tests in map(contrasts.Tests.of, (kept[:, :-1], kept[:, -1:])):
+            assert len(kept) == 501 or min(tests.overall_p, tests.q.min()) > 0.05
+    assert np.mean(lengths) < 200
+
+
+@pytest.mark.parametrize(("columns", "z"), [([3], 5), (range(39), 2), ([39], 3)])
+def test_a_difference_gets_every_permutation(columns, z):
+    for rows in np.random.default_rng(0).normal(size=(5, 501, 40)):
+        rows[0, columns] = z
+        assert len(permuted(rows)) == 501
+
+
+def test_the_comparison_does_not_depend_on_the_workers():
+    one, two = (run(permutations=199, sc=None, nprocs=nprocs) for nprocs in (1, 2))
+    assert one.summary == two.summary and one.summary["group_permutations"] < 199
+    assert f"by {one.summary['group_permutations']} permutations" in one.methods
+
+
+def test_metrics_that_never_change_have_no_p_value():
+    result = cohort_of(SMALL).run("deconvolution", permutations=19, density=1, weighted=False)
+    assert result.summary["combos_p"] is None
+
+
+def test_fmri_alone_gives_the_mean_network_and_features():
+    cohort = cohort_of(SMALL, sc=None, group_column=None)
+    result = cohort.run("deconvolution", weighted=False)
+    mean = np.mean([person.matrix("deconvolved") for person in cohort], axis=0)
+    np.testing.assert_allclose(result.matrices["meanInferred"], mean)
+    degree = (mean >= np.sort(to_edges(mean))[-18]).sum(axis=0)
+    np.testing.assert_array_equal(result.tables["meanMetrics"].frame["degree"], degree)
+    assert cohort.feature("deconvolution.closeness").values.shape == (12, 16)
+    assert [bool(figure.draw().axes) for figure in result.figures] == [True, True]
+
+
+def test_the_score_without_the_prior_is_that_of_the_measure_without_it():
+    cohort = cohort_of(SMALL, group_column=None)
+    free = cohort.matrices("deconvolved", prior=False).edges
+    r = np.mean([np.corrcoef(*pair)[0, 1] for pair in zip(free, cohort.sc.edges, strict=True)])
+    assert cohort.run("deconvolution", permutations=19).summary["sc_r_no_prior"] == pytest.approx(r)
+
+
 def test_lobes_share_out_the_weight():
     lobes = np.array(["b", "a", "", "a", "b", "b"])
     weights = np.random.default_rng(0).random((6, 6))
@@ -129,8 +182,6 @@ def test_groups_that_cannot_be_compared_are_named(group, settings, cause):
     result = run(**changes)
     assert result.summary["combos_significant"] is None and result.summary["sc_r"] > 0
     assert any(cause in note for note in result.notes)
-    with pytest.raises(Skip, match=cause):
-        run(sc=None, **changes)
 
 
 def test_parts_keep_their_own_people_and_regions():
@@ -139,7 +190,7 @@ def test_parts_keep_their_own_people_and_regions():
         matrix[3] = matrix[:, 3] = np.nan
     result = run(sc=sc, regions=None)
     assert result.summary["n_with_sc"] == 11 and result.summary["n_participants"] == 12
-    assert np.isnan(result.matrices["meanInferred"][3]).all()
+    assert np.isfinite(result.matrices["meanInferred"]).all()
     assert np.isfinite(result.matrices["reference"]).all()
     assert result.summary["sc_r_prior"] is None and result.summary["local_share_p"] is None
     assert all(figure.draw().axes for figure in result.figures)

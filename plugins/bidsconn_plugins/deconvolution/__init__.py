@@ -52,7 +52,7 @@ class FeiziOptions:
 class Options:
     """Options of the analysis ``deconvolution``."""
 
-    permutations: int = option(500, "relabellings of regions, and of groups", ge=19)
+    permutations: int = option(500, "relabellings of regions, and at most as many of groups", ge=19)
     baselines: tuple[str, ...] = option(
         ("pearsoncorrelation",), "other fMRI measures to score against measured SC"
     )
@@ -94,5 +94,5 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         Options,
         needs={"series"},
         within_person=("sc_p",),
-        description="How well SC is recovered from fMRI, and how inferred networks differ by group",
+        description="Networks inferred from fMRI: their metrics, match with SC, and group tests",
     )

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from bidsconn import Cohort, Context, Feature, Regions, Result, Skip, UsageError
-from bidsconn.stats.graph import METRICS, node_metrics
-from bidsconn_plugins.deconvolution import Options, comparison, recovery
+from bidsconn import Cohort, Context, Regions, Result, Skip, UsageError
+from bidsconn_plugins.deconvolution import Options, comparison, networks, recovery
 from bidsconn_plugins.deconvolution.filters import invert_filter
 from bidsconn_plugins.deconvolution.pooling import Pool
 from bidsconn_plugins.deconvolution.references import REFERENCES
 
 LEAST_REGIONS = 5
-_PARTS = (
-    ("sc", "Recovery of SC was not scored", recovery.recover, recovery.KEYS),
-    ("groups", "Groups were not compared", comparison.compare, comparison.KEYS),
-)
 
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
@@ -25,7 +22,10 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
             raise UsageError(f"deconvolution takes measures of fMRI, and '{measure}' is not one")
     if len(cohort.regions) < LEAST_REGIONS:
         raise Skip(f"it needs {LEAST_REGIONS} regions, and there are {len(cohort.regions)}")
-    result, reasons = Result(references=list(REFERENCES)), []
+    result, has_prior = networks.describe(cohort, options, context), _has_prior(cohort)
+    result.methods = f"{_describe_measure(cohort.regions, has_prior)} {result.methods}"
+    result.references = list(REFERENCES)
+    overview, result.figures = result.figures, []
     pools: dict[object, Pool] = {}
 
     def pool_of(people: Cohort) -> Pool:
@@ -33,19 +33,24 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         pools[key] = pools.get(key) or Pool.of(people, context)
         return pools[key]
 
-    for need, absence, part, keys in _PARTS:
+    recover = partial(recovery.recover, has_prior=has_prior)
+    for need, absence, part, keys in (
+        ("sc", "Recovery of SC was not scored", recover, recovery.KEYS),
+        ("groups", "Groups were not compared", comparison.compare, comparison.KEYS),
+    ):
         try:
             people = cohort.having(need)
             _add(result, part(people, pool_of(people), options, context), people, cohort)
         except Skip as skip:
             result.summary |= dict.fromkeys(keys)
             result.notes.append(f"{absence}: {skip}")
-            reasons.append(skip.cause)
-    if len(reasons) == len(_PARTS):
-        raise Skip("; ".join(reasons), "For each person's network, use --measures deconvolved.")
+    result.figures = result.figures or overview
+    if has_prior and options.measure == "deconvolved":
+        result.notes.append(
+            "Inferred networks are weighted by a spatial prior that is the same for everyone, so "
+            "their hubs partly reflect the atlas. Set deconvolved.prior=false to leave it out."
+        )
     _check_filter(result, pool_of(cohort))
-    result.features = _features(cohort, options, context)
-    result.methods = _describe_measure(cohort) + result.methods
     return result
 
 
@@ -73,37 +78,26 @@ def _check_filter(result: Result, pool: Pool) -> None:
     # Where the model holds, the misfit is within a tenth of 1, give or take its sampling error.
     if fit.misfit > 1.1 + 3 / np.sqrt(len(fit.edges)):
         result.notes.append(
-            "No monotone diffusion filter fits the mean correlation: undoing the best one leaves "
+            "The fitted diffusion filter does not explain the mean correlation: undoing it leaves "
             f"negative edges {fit.misfit:.1f} times as large as sampling explains. Read inferred "
             "networks as approximations to SC. The tests do not rely on the fit."
         )
 
 
-def _features(cohort: Cohort, options: Options, context: Context) -> dict[str, Feature]:
-    networks = cohort.matrices(options.measure)
-
-    def measure(person: int) -> np.ndarray:
-        (graph,) = comparison.graphs_of([networks[person]], options.density)
-        return node_metrics(graph, weighted=options.weighted)
-
-    values = np.stack(context.map(measure, range(len(cohort)), threads=True), axis=1)
-    about = f"in the strongest {options.density:.0%} of the '{options.measure}' network"
-    return {
-        metric: Feature("regional", metrics, f"{metric.replace('_', ' ').capitalize()} {about}")
-        for metric, metrics in zip(METRICS, values, strict=True)
-    }
+def _has_prior(cohort: Cohort) -> bool:
+    """Whether the user's options and the atlas put a prior on ``deconvolved``."""
+    without = cohort[0].matrix("deconvolved", prior=False)
+    return not np.allclose(cohort[0].matrix("deconvolved"), without, rtol=1e-3, atol=1e-6)
 
 
-def _describe_measure(cohort: Cohort) -> str:
-    person = cohort[0]
-    without_prior = person.matrix("deconvolved", prior=False)
-    has_prior = not np.allclose(person.matrix("deconvolved"), without_prior)
-    known = {"distance": cohort.regions.distances, "hemisphere": cohort.regions.hemispheres}
+def _describe_measure(regions: Regions, has_prior: bool) -> str:
+    known = {"distance": regions.distances, "hemisphere": regions.hemispheres}
     prior = " and ".join(name for name, values in known.items() if values is not None)
     return (
         "Structural networks were inferred from fMRI by network deconvolution (after Li and Mateos "
         "2019). For the measure 'deconvolved', a Box-Cox graph filter and the regions' scales were "
-        "fitted to the correlation matrix and undone, and edges were shrunk by empirical Bayes"
-        + f" and weighted by a prior on {prior}" * has_prior
-        + "."
+        "fitted to the correlation matrix and undone, and edges were shrunk by empirical Bayes "
+        "and, where noisy, towards the product of their regions' strengths."
+        + f" They were then weighted by a prior on {prior}."
+        * has_prior
     )

@@ -7,23 +7,21 @@ from functools import partial
 import numpy as np
 
 from bidsconn import Cohort, Context, Figure, Finding, Groups, Result, Skip, Table, to_edges
-from bidsconn.stats import permutation_p
-from bidsconn.stats.graph import METRICS, node_metrics, strongest
+from bidsconn.stats.graph import METRICS, node_metrics
 from bidsconn_plugins.deconvolution import Options, figures
-from bidsconn_plugins.deconvolution.contrasts import Lobes, Tests, contrast_weights
+from bidsconn_plugins.deconvolution.contrasts import (
+    LEVEL,
+    Lobes,
+    Tests,
+    contrast_weights,
+    permute_until_futile,
+)
+from bidsconn_plugins.deconvolution.networks import graphs_of
 from bidsconn_plugins.deconvolution.pooling import Pool
 
 KEYS = ("combos_significant", "combos_p")
 LEAST_PER_GROUP = 3
-DRAWS_AT_ONCE = 20
-FDR = 0.05
-
-
-def graphs_of(networks: list[np.ndarray], density: float) -> list[np.ndarray]:
-    """The strongest edges, with a mean weight of 1. All are as sparse as the sparsest network."""
-    density = min(density, *(float(np.mean(to_edges(network) > 0)) for network in networks))
-    graphs = [strongest(network, density) for network in networks]
-    return [graph * (np.count_nonzero(graph) / (graph.sum() or 1)) for graph in graphs]
+DRAWS_AT_ONCE = 5
 
 
 def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
@@ -48,43 +46,56 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
 
     def draw(block: np.ndarray) -> np.ndarray:
         pairs = (graphs_of(networks(row), options.density) for row in pool.combine(block))
-        return np.array([[describe(graph) for graph in pair] for pair in pairs])
+        return np.array([describe(other) - describe(reference) for reference, other in pairs])
+
+    def draw_all(rows: np.ndarray) -> np.ndarray:
+        blocks = np.split(rows, range(DRAWS_AT_ONCE, len(rows), DRAWS_AT_ONCE))
+        return np.vstack(context.map(draw, blocks, "group permutations"))
 
     inferred = networks(pool.combine(weights[0]))
     graphs = graphs_of(inferred, options.density)
     observed = np.array([describe(graph) for graph in graphs])
-    blocks = np.split(weights[1:], range(DRAWS_AT_ONCE, options.permutations, DRAWS_AT_ONCE))
-    values = np.concatenate([observed[None], *context.map(draw, blocks, "group permutations")])
-    differences, count = values[:, 1] - values[:, 0], len(METRICS) * len(cohort.regions)
+    count, has_lobes = len(METRICS) * len(cohort.regions), len(lobes.names) > 1
+    families = [slice(count)] + [slice(count, -1), slice(-1, None)] * has_lobes
+    differences = permute_until_futile(draw_all, observed[1] - observed[0], weights[1:], families)
+    combos, drawn = Tests.of(differences[:, :count]), len(differences) - 1
+    if np.isnan(combos.overall_p):
+        raise Skip("no graph metric changes under permutation", "Lower deconvolution.density.")
 
-    combos = Tests.of(differences[:, :count])
     result = _report_combos(cohort, observed[:, :count], combos)
-    result.summary |= {"n_reference": sizes[0], "n_other": sizes[1]}
+    result.summary |= {"n_reference": sizes[0], "n_other": sizes[1], "group_permutations": drawn}
     result.matrices = dict(zip(("reference", "other"), inferred, strict=True))
     named = dict(zip((groups.reference, groups.other), graphs, strict=True))
     caption = "Each group's inferred network at equal density, and their difference."
     draw_networks = partial(figures.group_networks, named, cohort.regions)
     result.figures.insert(0, Figure("groupNetworks", caption, draw_networks))
-    if len(lobes.names) > 1:
+    if has_lobes:
         _report_lobes(result, groups, lobes.names, observed[:, count:], differences[:, count:])
     else:
         result.summary |= dict.fromkeys(("local_share_p", "lobes_significant"))
         result.notes.append("The regions have no lobes, so local weight was not compared.")
-    result.methods = (
-        f"One network per group ({groups.reference}, n = {sizes[0]}; {groups.other}, n = "
-        f"{sizes[1]}) was inferred by '{options.measure}' from the group's mean correlation, and "
-        f"cut to its strongest {np.mean(to_edges(graphs[0]) > 0):.0%} of pairs. Each region's "
-        f"{'weighted' if options.weighted else 'binary'} degree, clustering, closeness and local "
-        f"efficiency were compared by {options.permutations} permutations of the groups, with "
-        "both networks inferred again in each, and the false discovery rate was held to "
-        f"{FDR}. {cohort.design.describe()}"
-    ).strip()
+    result.methods = _methods(cohort, options, np.mean(to_edges(graphs[0]) > 0), drawn, has_lobes)
     return result
+
+
+def _methods(cohort: Cohort, options: Options, density: float, drawn: int, has_lobes: bool) -> str:
+    groups = cohort.groups
+    first, second = np.bincount(groups.labels)
+    lobes = ", and each lobe's local and long-range shares of weight," * has_lobes
+    stopped = f" Permuting stopped short of {options.permutations}, as no test neared significance."
+    return (
+        f"One network per group ({groups.reference}, n = {first}; {groups.other}, n = {second}) "
+        f"was inferred by '{options.measure}' from the group's pooled series, and cut to its "
+        f"strongest {density:.0%} of pairs. The four regional metrics{lobes} were compared by "
+        f"{drawn} permutations of the groups, with both networks inferred again in each, at a "
+        f"false discovery rate of {LEVEL}.{stopped * (drawn < options.permutations)} "
+        f"{cohort.design.describe()}"
+    ).strip()
 
 
 def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result:
     groups, regions = cohort.groups, cohort.regions
-    found, p = tests.q < FDR, permutation_p(tests.overall[0], tests.overall[1:])
+    found, p = tests.q < LEVEL, tests.overall_p
     larger = int((found & (tests.z > 0)).sum())
     z, significant = tests.z.reshape(len(METRICS), -1), found.reshape(len(METRICS), -1)
     keys = {"region": regions.names * len(METRICS), "metric": np.repeat(METRICS, len(regions))}
@@ -107,17 +118,23 @@ def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result
                 partial(figures.metrics, groups, observed.reshape(2, *z.shape), significant),
             ),
             Figure(
-                "metricMaps", f"Graph metrics: {about}.", partial(figures.metric_maps, regions, z)
+                "metricMaps",
+                f"Graph metrics: {about}.",
+                partial(figures.metric_maps, regions, z, ", z"),
             ),
         ],
         findings=[
             Finding(
-                "Difference between the groups' inferred networks, as the mean z² of graph metrics",
+                f"Overall difference between {groups.other} and {groups.reference} in the graph "
+                "metrics of their inferred networks (mean z²)",
                 tests.overall[0],
                 tests.overall[1:].mean(),
                 p,
-                detail=f"{found.sum()} of {found.size} (region, metric) pairs pass FDR {FDR}, "
-                f"{larger} of them larger in {groups.other}.",
+                detail=f"{found.sum()} of {np.isfinite(tests.q).sum()} regional metrics differ at "
+                f"FDR {LEVEL}"
+                + f", {larger} of them larger in {groups.other}" * bool(found.any())
+                + ".",
+                across_people=True,
             )
         ],
     )
@@ -128,21 +145,22 @@ def _report_lobes(
 ) -> None:
     """The last column is the share of weight that is local in any lobe."""
     tests, local = Tests.of(differences[:, :-1]), differences[:, -1]
-    distances = np.abs(local - local.mean())
-    p = permutation_p(distances[0], distances[1:])
+    p = Tests.of(local[:, None]).overall_p
     result.summary |= {
         "local_share": local[0],
         "local_share_null": local[1:].mean(),
         "local_share_p": p,
-        "lobes_significant": (tests.q < FDR).sum(),
+        "lobes_significant": (tests.q < LEVEL).sum(),
     }
     keys = {"lobe": lobes * 2, "reach": np.repeat(["local", "long-range"], len(lobes))}
     caption = "Shares of each network's weight within a lobe, and between it and other regions."
     result.tables["lobes"] = _table(keys, groups, observed[:, :-1], tests, caption)
-    draw = partial(figures.lobes, groups, lobes, observed[:, :-1], tests.q < FDR)
+    draw = partial(figures.lobes, groups, lobes, observed[:, :-1], tests.q < LEVEL)
     result.figures.append(Figure("lobes", f"{caption} Stars pass FDR 0.05.", draw))
-    label = f"Share of weight within lobes, {groups.other} minus {groups.reference}"
-    result.findings.append(Finding(label, local[0], local[1:].mean(), p))
+    label = f"Share of inferred connections within lobes, {groups.other} minus {groups.reference}"
+    result.findings.append(
+        Finding(label, local[0], local[1:].mean(), None if np.isnan(p) else p, across_people=True)
+    )
 
 
 def _table(keys: dict, groups: Groups, observed: np.ndarray, tests: Tests, caption: str) -> Table:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy as np
 from bidsconn import Regions, Skip, edge_indices
 from bidsconn.stats import Design, fdr, permutation_p, tail_p
 from bidsconn.stats.pvalues import FEW_EXCEEDANCES
+
+LEVEL = 0.05
+# The fewest draws between two looks at the results.
+LEAST_ROUND = 20
 
 
 def contrast_weights(
@@ -31,6 +36,27 @@ def contrast_weights(
     # A draw that the covariates explain in full is no contrast, and counts as a tie.
     drawn = np.where(lengths > 1e-6, drawn / np.maximum(lengths, 1e-6), residual / length)
     return np.vstack([residual / length, drawn]) / length
+
+
+def permute_until_futile(
+    differences_of: Callable[[np.ndarray], np.ndarray],
+    observed: np.ndarray,
+    weights: np.ndarray,
+    families: list[slice],
+) -> np.ndarray:
+    """The observed differences, then those of the rows of `weights`, for as long as is of use.
+
+    It stops early only where no family of columns has a discovery or looks like getting one. So
+    whatever is significant comes from every draw, and stopping can only lower the error rate.
+    """
+    differences = observed[None]
+    enough = max(FEW_EXCEEDANCES, len(weights) / 50)
+    while (done := len(differences) - 1) < len(weights):
+        if done and all(Tests.of(differences[:, family]).is_futile(enough) for family in families):
+            break
+        more = differences_of(weights[done : done + max(LEAST_ROUND, done // 2)])
+        differences = np.vstack([differences, more])
+    return differences
 
 
 class Lobes:
@@ -62,8 +88,8 @@ class Tests:
         The mean under permutation, which is not 0 where the groups differ in size.
     z, p, q
         Each difference around that mean, in SDs; its p-value; its q-value. NaN if it never varies.
-    overall
-        The mean of z², observed and then under each permutation.
+    overall, peak
+        The mean and the largest z², observed and then under each permutation.
     """
 
     chance: np.ndarray
@@ -71,6 +97,7 @@ class Tests:
     p: np.ndarray
     q: np.ndarray
     overall: np.ndarray
+    peak: np.ndarray
 
     @classmethod
     def of(cls, differences: np.ndarray) -> Tests:
@@ -80,7 +107,19 @@ class Tests:
         z, p = np.full((2, len(chance)), np.nan)
         scores = (differences[:, varies] - chance[varies]) / spread[varies]
         z[varies], p[varies] = scores[0], _p_values(scores)
-        return cls(chance, z, p, fdr(p), (scores**2).sum(axis=1) / max(1, varies.sum()))
+        squares = scores**2 if varies.any() else np.full((len(scores), 1), np.nan)
+        return cls(chance, z, p, fdr(p), squares.mean(axis=1), squares.max(axis=1))
+
+    @property
+    def overall_p(self) -> float:
+        """The p-value of the mean z²; NaN if nothing varies."""
+        return float(permutation_p(self.overall[0], self.overall[1:]))
+
+    def is_futile(self, enough: float) -> bool:
+        """Whether nothing is significant, and `enough` draws reach its mean and largest z²."""
+        p = np.minimum(self.overall_p, permutation_p(self.peak[0], self.peak[1:]))
+        reached = np.rint(p * len(self.peak)) - 1
+        return not (reached < enough or p <= LEVEL or (self.q <= LEVEL).any())
 
 
 def _p_values(scores: np.ndarray) -> np.ndarray:

@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 _TITLES = [metric.replace("_", " ").capitalize() for metric in METRICS]
 
 
+def network(weights: np.ndarray) -> Figure:
+    """One network. Its few largest weights would hide the rest, so they share the top colour."""
+    from bidsconn.plotting import heatmap, subplots
+
+    figure, (panel,) = subplots(1, 1, (5, 4.2))
+    heatmap(panel, weights, "Inferred from fMRI", vmin=0, vmax=np.quantile(weights, 0.99) or 1)
+    return figure
+
+
 def recovery(estimates: Sequence[str], scores: np.ndarray) -> Figure:
     """A row of people per estimate, for r and for the AUC."""
     from bidsconn.plotting import COLORS, NULL_COLOR, scatter, subplots
@@ -79,11 +88,11 @@ def metrics(groups: Groups, values: np.ndarray, significant: np.ndarray) -> Figu
     return figure
 
 
-def metric_maps(regions: Regions, z: np.ndarray) -> Figure:
-    """Each metric's standardised difference on the brain."""
+def metric_maps(regions: Regions, values: np.ndarray, unit: str = "") -> Figure:
+    """A row of `values` per metric, on the brain."""
     from bidsconn.plotting import regional_figure
 
-    return regional_figure(regions, {f"{t}, z": row for t, row in zip(_TITLES, z, strict=True)})
+    return regional_figure(regions, {t + unit: row for t, row in zip(_TITLES, values, strict=True)})
 
 
 def lobes(groups: Groups, names: Sequence[str], shares: np.ndarray, found: np.ndarray) -> Figure:

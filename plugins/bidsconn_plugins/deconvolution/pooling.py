@@ -23,7 +23,9 @@ class Pool:
     @classmethod
     def of(cls, cohort: Cohort, context: Context) -> Pool:
         """Gather a cohort."""
-        variances, dofs = zip(*context.map(_moments, list(cohort), "variances"), strict=True)
+        # A participant keeps their series, so each is made only when it is their turn.
+        moments = context.map(lambda row: _moments(cohort[row]), range(len(cohort)), "variances")
+        variances, dofs = zip(*moments, strict=True)
         logs = np.log(variances)
         correlations = cohort.matrices("pearsoncorrelation").edges
         return cls(correlations, logs - logs.mean(axis=1, keepdims=True), np.array(dofs))

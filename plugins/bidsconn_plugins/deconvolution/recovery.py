@@ -10,8 +10,6 @@ from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_m
 from bidsconn.stats import permutation_p
 from bidsconn.stats.spatial import relabellings
 from bidsconn_plugins.deconvolution import Options, figures
-from bidsconn_plugins.deconvolution.deconvolved import denoised
-from bidsconn_plugins.deconvolution.filters import invert_filter
 from bidsconn_plugins.deconvolution.pooling import Pool
 from bidsconn_plugins.deconvolution.prior import spatial_prior
 from bidsconn_plugins.deconvolution.scores import (
@@ -35,7 +33,9 @@ ESTIMATES = {
 }
 
 
-def recover(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
+def recover(
+    cohort: Cohort, pool: Pool, options: Options, context: Context, *, has_prior: bool
+) -> Result:
     """Score everyone's network beside its baselines, and test the group's beyond distance."""
     regions, sc, people = cohort.regions, cohort.sc, len(cohort)
     baselines = {f"_{name}": name for name in options.baselines}
@@ -46,18 +46,19 @@ def recover(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     if not np.ptp(total_sc):
         raise Skip("measured SC is the same for every pair of regions")
 
+    applied = np.maximum(prior, np.finfo(float).tiny) if has_prior else 1.0
+
     def score(block: range) -> tuple[list[np.ndarray], np.ndarray]:
         scores, total = [], np.zeros(len(prior))
         for person in block:
-            correlation = to_matrix(pool.correlations[person], 1)
-            free = denoised(invert_filter(correlation, pool.dofs[person]), len(regions))
             own, network = sc.edges[person], inferred.edges[person]
+            free = _unit(network / applied)
             # Only what came from the series is relabelled: the prior, if any, stays in place.
-            chance = relabelled(to_matrix(free), labels[person % len(labels)]) * network / free
+            chance = relabelled(to_matrix(free), labels[person % len(labels)]) * applied
             estimates = [network, free, prior, chance, total_sc - _unit(own)]
             estimates += [measure.edges[person] for measure in measures]
             scores.append(recovery_scores(np.array(estimates), own))
-            total += _unit(free)
+            total += free
         return scores, total
 
     blocks = [range(people)[at : at + PEOPLE_AT_ONCE] for at in range(0, people, PEOPLE_AT_ONCE)]
@@ -84,8 +85,7 @@ def recover(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     estimates = list(names.values())
     result = Result(summary, findings=_findings(summary, regions.distances is not None))
     result.tables = _tables(cohort.ids, estimates, scores, means, spreads)
-    result.matrices = {"meanInferred": inferred.mean()}
-    shown = {"Inferred from fMRI": result.matrices["meanInferred"], "Measured": mean_sc}
+    shown = {"Inferred from fMRI": inferred.mean(), "Measured": mean_sc}
     result.figures = [
         Figure(
             "recovery",
@@ -99,7 +99,7 @@ def recover(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
         ),
     ]
     result.methods = (
-        f"In {people} people, inferred networks were scored against measured SC "
+        f"In {people} people, 'deconvolved' networks were scored against measured SC "
         f"({cohort.sc_measure}) by Pearson's r over all pairs of regions, and by the AUC for the "
         f"strongest {STRONG_SHARE:.0%} of pairs. The match of the mean networks, without the prior"
         f"{'' if regions.distances is None else ' and around their trends with distance'}, was "
@@ -120,24 +120,28 @@ def _unit(edges: np.ndarray) -> np.ndarray:
 
 def _findings(summary: dict[str, float], has_distances: bool) -> list[Finding]:
     baselines = [
-        f"{ESTIMATES[suffix]} {summary[f'sc_r{suffix}']:.2f}"
-        for suffix in ("_no_prior", "_prior", "_others")
+        f"{name} gives {summary[f'sc_r{suffix}']:.2f}"
+        for suffix, name in (
+            ("_no_prior", "fMRI without the spatial prior"),
+            ("_prior", "the spatial prior alone"),
+            ("_others", "other people's mean SC"),
+        )
         if np.isfinite(summary[f"sc_r{suffix}"])
     ]
     return [
         Finding(
-            "Correlation of the mean network inferred from fMRI, without a prior, with mean SC"
-            + ", beyond distance" * has_distances,
+            "Correlation of the mean network inferred from fMRI alone with mean measured SC"
+            + ", beyond what distance explains" * has_distances,
             summary["sc_match"],
             summary["sc_match_null"],
             summary["sc_p"] if np.isfinite(summary["sc_p"]) else None,
             topic="structure_from_function",
         ),
         Finding(
-            "Correlation of each person's inferred network with their SC",
+            "Correlation of each person's inferred network with their measured SC",
             summary["sc_r"],
             summary["sc_r_null"],
-            detail=f"Baselines: {'; '.join(baselines)}.",
+            detail=f"For comparison, {'; '.join(baselines)}." * bool(baselines),
         ),
     ]
 
