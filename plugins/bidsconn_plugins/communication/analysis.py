@@ -85,12 +85,12 @@ def _models(models: Models) -> Table:
 def _regions(cohort: Cohort, models: Models) -> Table:
     index, null = defined_mean(models.decoupling, 0)
     reached = models.r2["best"][:, 1:].any(axis=0)
+    best = zip(models.best[1:], reached, strict=True)
+    pairs = zip(models.pairs[1:], reached, strict=True)
     data = {
         "region": cohort.regions.names,
-        "best_predictor": np.where(reached, np.array(models.best[1:], object), None),
-        "best_pair": np.where(
-            reached, np.array([*map(" + ".join, models.pairs[1:])], object), None
-        ),
+        "best_predictor": [name if known else None for name, known in best],
+        "best_pair": [" + ".join(pair) if known else None for pair, known in pairs],
         "decoupling": index,
         "decoupling_null": null,
         **{f"r2_{name}": r2[:, 1:].mean(axis=0) for name, r2 in models.r2.items()},
