@@ -84,7 +84,7 @@ def _models(models: Models) -> Table:
 
 def _regions(cohort: Cohort, models: Models) -> Table:
     index, null = defined_mean(models.decoupling, 0)
-    reached = models.r2["best"][:, 1:].any(axis=0)
+    reached = models.r2["best"][:, 1:].max(axis=0) > 0
     best = zip(models.best[1:], reached, strict=True)
     pairs = zip(models.pairs[1:], reached, strict=True)
     data = {
