@@ -133,3 +133,11 @@ def test_a_template_sc_has_no_test_of_specificity():
     cohort = Cohort.from_arrays(series, [truth.sc(0)] * 10, nprocs=1)
     summary = cohort.run("communication", permutations=19).summary
     assert summary["specificity_p"] is None and summary["r2_template_p"] == 0.05
+
+
+def test_an_isolated_region_has_no_index_where_eigenvalues_tie():
+    truth, linked = Simulation(subjects=10, regions=12, volumes=60), np.arange(12) != 1
+    sc = [truth.sc(person) * np.outer(linked, linked) for person in range(10)]
+    cohort = Cohort.from_arrays([truth.series(person) for person in range(10)], sc, nprocs=1)
+    table = cohort.run("communication", permutations=19).tables["regions"].frame
+    assert table.loc[1, ["best_predictor", "decoupling"]].isna().all()

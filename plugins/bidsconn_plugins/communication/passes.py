@@ -56,7 +56,9 @@ def survey(
             if pearson is not None:
                 correlation = pearson[person]
                 np.fill_diagonal(correlation, 1)
-                index[row] = harmonics.decoupling(modes, correlation)
+                # An isolated region's mode may mix with others of the same eigenvalue.
+                linked = network.weights.any(axis=1)
+                index[row] = np.where(linked, harmonics.decoupling(modes, correlation), np.nan)
         return Survey(related, weights, index, to_edges(total) / len(sc))
 
     parts = context.map(work, _shares(len(sc)), "communication: predictors", threads=True)
