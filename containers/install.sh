@@ -15,6 +15,8 @@ $pip install --no-compile --require-hashes -r /src/containers/requirements.txt
 $pip install --no-compile --no-deps /src/dist/*.whl
 site=$("$prefix/bin/python" -c 'import site; print(site.getsitepackages()[0])')
 find "$site" -type d -name tests -prune -exec rm -r {} +
+# SCS does without its 140 MB copy of MKL, and nothing here needs C sources.
+find "$site" \( -name '_scs_mkl*' -o -path '*/fontTools/*.c' -o -name '*.pyx' \) -delete
 # Bytecode that is not checked against its source survives formats that round file times.
 "$prefix/bin/python" -m compileall -q -j 0 --invalidation-mode unchecked-hash "$site" || true
 

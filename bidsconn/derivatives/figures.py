@@ -31,17 +31,25 @@ def to_svg(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def try_svg(figure: Figure) -> bytes | str:
+    """Draw a figure, or say why that failed: a figure must not cost a result."""
+    try:
+        return to_svg(figure)
+    except Exception as error:
+        log.warning(
+            fault := f"The figure '{figure.name}' could not be drawn: {error}", exc_info=True
+        )
+        return fault
+
+
 def write_figures(
     figures: Iterable[Figure], path_of: Callable[[str], Path]
 ) -> tuple[dict[Path, str], list[str]]:
-    """Return captions by file, and a sentence for each figure that failed: no result is lost."""
+    """Return captions by file, and a sentence for each figure that failed."""
     captions, faults = {}, []
     for figure in figures:
-        try:
-            content = to_svg(figure)
-        except Exception as error:
-            faults.append(f"The figure '{figure.name}' could not be drawn: {error}")
-            log.warning(faults[-1], exc_info=True)
+        if isinstance(content := try_svg(figure), str):
+            faults.append(content)
         else:
             captions[write_bytes(path_of(figure.name), content)] = figure.caption
     return captions, faults

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bidsconn.context import Context
-from bidsconn.derivatives.figures import to_svg
+from bidsconn.derivatives.figures import try_svg
 from bidsconn.model.edges import to_edges
 from bidsconn.model.participant import Participant
 from bidsconn.model.regions import Atlas, Regions
@@ -25,14 +25,14 @@ DRAWS = 199
 
 @dataclass(frozen=True)
 class Overview:
-    """One atlas, task and session of a participant."""
+    """One atlas, task and session of a participant. `svg` is a sentence if drawing failed."""
 
     entities: Mapping[str, str]
     n_regions: int
     missing: list[str]
     finding: Finding | None
     caption: str
-    svg: bytes
+    svg: bytes | str
 
 
 def overview(
@@ -49,7 +49,7 @@ def overview(
     caption = " and ".join(f"{key.upper()} ({names[key]})" for key in sorted(needs)) + "."
     finding = None if fc is None or sc is None else _relate(fc, sc, participant.regions, context)
     missing = sorted(set(atlas.regions) - set(participant.regions))
-    svg = to_svg(Figure("connectivity", caption, lambda: _draw(fc, sc)))
+    svg = try_svg(Figure("connectivity", caption, lambda: _draw(fc, sc)))
     return Overview(entities, len(atlas.regions), missing, finding, caption, svg)
 
 

@@ -51,12 +51,15 @@ class Inventory:
         self.faults.append(DataError(f"{id} is left out, as {reason}", f"For them, {_RERUN}."))
 
     def unlike(self, entries: dict[str, list[Entry]]) -> dict[str, str]:
-        """Reasons to leave out people whose series came another way than most people's did."""
+        """Reasons to leave out people whose series came another way than most people's did.
+
+        Series whose making is not recorded are taken on trust.
+        """
         ways = {
             (id, step.reader, fingerprint(step.options))
             for id, own in entries.items()
             for entry in own
-            if entry.measure == SERIES and (step := self.origins[entry.path])
+            if entry.measure == SERIES and (step := self.origins[entry.path]).options
         }
         if not ways:
             return {}

@@ -11,6 +11,7 @@ from bidsconn.derivatives.record import Step
 from bidsconn.derivatives.storage import digest, fingerprint
 from bidsconn.errors import DataError, PluginError
 from bidsconn.model.inputs import Matrix, Series
+from bidsconn.model.regions import Regions
 from bidsconn.model.symmetry import symmetrize
 from bidsconn.plugin.records import Reader
 from bidsconn.workflow.job import Job
@@ -112,5 +113,8 @@ def _joined(job: Job, item: Series | Matrix) -> Series | Matrix:
     stored = read_atlas(job.root, item.atlas.name)
     if 2 * len(set(names) & set(stored.regions)) > len(stored.regions):
         return item
-    values = stored.regions.align(item.values, names, square=True)
+    # A matrix that had no names fits only by position, unless the label values are its positions.
+    positions = Regions.numbered(len(names))
+    unnamed = names == positions.names and set(stored.regions.indices) != set(positions.indices)
+    values = stored.regions.align(item.values, None if unnamed else names, square=True)
     return replace(item, atlas=stored, values=values)

@@ -99,3 +99,21 @@ def test_pearson_does_not_depend_on_the_scale_of_a_region(cli, tmp_path):
     cli(tmp_path / "in", tmp_path / "out", "participant", *QUICK)
     (path,) = (tmp_path / "out").rglob("*pearsoncorrelation_relmat.tsv")
     np.testing.assert_allclose(pd.read_csv(path, sep="\t", index_col=0), np.corrcoef(series.T))
+
+
+@pytest.mark.parametrize(("labels", "size"), [(make.LABELS, 4), ((1, 2, 3, 4), 3)])
+def test_an_unnamed_matrix_joins_images_only_if_its_size_fits(cli, tmp_path, labels, size):
+    make.write_run(tmp_path / "in")
+    values = np.select([make.block_labels() == label for label in make.LABELS], labels)
+    atlas = make.write_atlas(tmp_path / "atlas", labels=values.astype(np.int16))
+    make.write_table(next(atlas.parent.glob("*.tsv")), labels)
+    np.save(tmp_path / "01.npy", sc := np.add.outer(np.arange(size), np.arange(size)))
+    cli("import", tmp_path / "sc", "--atlas", "Blocks", "--sc", tmp_path / "{subject}.npy")
+    options = ["--atlas", atlas, "--datasets", f"sc={tmp_path / 'sc'}", *QUICK]
+    code, printed = cli(tmp_path / "in", tmp_path / "out", "participant", *options)
+    if size == len(labels):
+        (path,) = (tmp_path / "out").rglob("*weight_relmat.tsv")
+        joined = pd.read_csv(path, sep="\t", index_col=0)
+        assert tuple(joined) == make.NAMES and np.array_equal(joined, sc)
+    else:
+        assert code == ExitCode.BAD_DATA and "3 unnamed regions, but the atlas has 4" in printed
