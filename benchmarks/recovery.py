@@ -118,7 +118,7 @@ def groups():
             published = cohort.take(np.sort(np.r_[controls[:182], patients[:107]]))
             runs = [("deconvolved", published), ("deconvolved", cohort), ("templates", published)]
             for measure, people in runs[: 3 if roles else 2]:
-                summary = people.run("deconvolution", measure=measure).summary
+                summary = people.run("deconvolution", measure=measure, stop_early=False).summary
                 yield measure, label, *(f"{summary[key]:.3g}" for key in keys)
 
     table(["Measure", "Adjusted for", *keys], rows())

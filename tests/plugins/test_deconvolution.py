@@ -39,6 +39,9 @@ def test_scores_match_numpy_and_scikit_learn():
         expected = np.corrcoef(estimates[row], sc)[0, 1], roc_auc_score(strong, estimates[row])
         np.testing.assert_allclose(scores[row], expected)
     assert np.isnan(scores[2]).all()
+    binary = sc > 1
+    auc = recovery_scores(estimates, binary.astype(float))[0, 1]
+    assert auc == pytest.approx(roc_auc_score(binary, estimates[0]))
 
 
 def test_coupled_series_recover_sc():
@@ -135,6 +138,13 @@ def test_the_comparison_does_not_depend_on_the_workers():
     one, two = (run(permutations=199, sc=None, nprocs=nprocs) for nprocs in (1, 2))
     assert one.summary == two.summary and one.summary["group_permutations"] < 199
     assert f"by {one.summary['group_permutations']} permutations" in one.methods
+
+
+def test_every_permutation_is_drawn_on_request_and_coded_groups_are_named():
+    cohort = cohort_of(SMALL, sc=None, phenotypes={"group": [0, 1] * 6})
+    result = cohort.run("deconvolution", permutations=99, stop_early=False)
+    assert result.summary["group_permutations"] == 99
+    assert "group 1 minus group 0" in result.findings[-1].label
 
 
 def test_metrics_that_never_change_have_no_p_value():

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from bidsconn import Cohort, Context, Regions, Result, Skip, UsageError
+from bidsconn.stats.references import LI_MATEOS
 from bidsconn_plugins.deconvolution import Options, comparison, networks, recovery
 from bidsconn_plugins.deconvolution.filters import invert_filter
 from bidsconn_plugins.deconvolution.pooling import Pool
-from bidsconn_plugins.deconvolution.references import REFERENCES
 
 LEAST_REGIONS = 5
 
@@ -24,7 +24,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         raise Skip(f"it needs {LEAST_REGIONS} regions, and there are {len(cohort.regions)}")
     result, has_prior = networks.describe(cohort, options, context), _has_prior(cohort)
     result.methods = f"{_describe_measure(cohort.regions, has_prior)} {result.methods}"
-    result.references = list(REFERENCES)
+    result.references = [LI_MATEOS]
     overview, result.figures = result.figures, []
     pools: dict[object, Pool] = {}
 

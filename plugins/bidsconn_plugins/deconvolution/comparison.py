@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +27,7 @@ DRAWS_AT_ONCE = 5
 
 def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
     """Test regional graph metrics and the weight of lobes, inferring both networks in each draw."""
-    groups, lobes = cohort.groups, Lobes(cohort.regions)
+    groups, lobes = _named(cohort.groups), Lobes(cohort.regions)
     sizes = np.bincount(groups.labels, minlength=2)
     if sizes.min() < LEAST_PER_GROUP:
         raise Skip(f"each group needs {LEAST_PER_GROUP} people, and one has {sizes.min()}")
@@ -57,7 +58,11 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     observed = np.array([describe(graph) for graph in graphs])
     count, has_lobes = len(METRICS) * len(cohort.regions), len(lobes.names) > 1
     families = [slice(count)] + [slice(count, -1), slice(-1, None)] * has_lobes
-    differences = permute_until_futile(draw_all, observed[1] - observed[0], weights[1:], families)
+    difference = observed[1] - observed[0]
+    if options.stop_early:
+        differences = permute_until_futile(draw_all, difference, weights[1:], families)
+    else:
+        differences = np.vstack([difference, draw_all(weights[1:])])
     combos, drawn = Tests.of(differences[:, :count]), len(differences) - 1
     if np.isnan(combos.overall_p):
         raise Skip("no graph metric changes under permutation", "Lower deconvolution.density.")
@@ -74,12 +79,21 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     else:
         result.summary |= dict.fromkeys(("local_share_p", "lobes_significant"))
         result.notes.append("The regions have no lobes, so local weight was not compared.")
-    result.methods = _methods(cohort, options, np.mean(to_edges(graphs[0]) > 0), drawn, has_lobes)
+    density = float(np.mean(to_edges(graphs[0]) > 0))
+    result.methods = _methods(cohort, options, density, drawn, has_lobes)
     return result
 
 
+def _named(groups: Groups) -> Groups:
+    """Put the column before codes, as "1 minus 0" says nothing."""
+    if not groups.reference.isdecimal():
+        return groups
+    reference, other = (f"{groups.column} {name}" for name in (groups.reference, groups.other))
+    return replace(groups, reference=reference, other=other)
+
+
 def _methods(cohort: Cohort, options: Options, density: float, drawn: int, has_lobes: bool) -> str:
-    groups = cohort.groups
+    groups = _named(cohort.groups)
     first, second = np.bincount(groups.labels)
     lobes = ", and each lobe's local and long-range shares of weight," * has_lobes
     stopped = f" Permuting stopped short of {options.permutations}, as no test neared significance."
@@ -94,7 +108,7 @@ def _methods(cohort: Cohort, options: Options, density: float, drawn: int, has_l
 
 
 def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result:
-    groups, regions = cohort.groups, cohort.regions
+    groups, regions = _named(cohort.groups), cohort.regions
     found, p = tests.q < LEVEL, tests.overall_p
     larger = int((found & (tests.z > 0)).sum())
     z, significant = tests.z.reshape(len(METRICS), -1), found.reshape(len(METRICS), -1)
@@ -157,7 +171,7 @@ def _report_lobes(
     result.tables["lobes"] = _table(keys, groups, observed[:, :-1], tests, caption)
     draw = partial(figures.lobes, groups, lobes, observed[:, :-1], tests.q < LEVEL)
     result.figures.append(Figure("lobes", f"{caption} Stars pass FDR 0.05.", draw))
-    label = f"Share of inferred connections within lobes, {groups.other} minus {groups.reference}"
+    label = f"Share of inferred weight within lobes, {groups.other} minus {groups.reference}"
     result.findings.append(
         Finding(label, local[0], local[1:].mean(), None if np.isnan(p) else p, across_people=True)
     )

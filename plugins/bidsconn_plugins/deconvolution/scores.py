@@ -23,7 +23,9 @@ def recovery_scores(estimates: np.ndarray, sc: np.ndarray) -> np.ndarray:
     r = standardized(estimates) @ standardized(sc)
     weak = len(sc) - max(1, round(STRONG_SHARE * len(sc)))
     strong = sc > np.partition(sc, weak - 1)[weak - 1]
-    hits, misses = strong.sum() or np.nan, (~strong).sum()
+    if not strong.any():  # The strongest all tie, as in binary SC.
+        strong = sc == sc.max()
+    hits, misses = strong.sum(), (~strong).sum() or np.nan
     auc = (rank(estimates, axis=1) @ strong / hits - (hits + 1) / 2) / misses
     return np.c_[r, np.where(np.isnan(r), np.nan, auc)]
 
