@@ -21,11 +21,13 @@ from bidsconn.testing.calibration import null_cohort
 
 FIRST_SEED = 1_000_000  # far from the seeds that the methods were developed and tested on
 LIMIT_OVERALL, LIMIT_EACH = 0.065, 0.09
-# Parts that give no p-value are left out. Every test is the default one.
-OPTIONS = {
-    "classifier": {"comparisons": False},
-    "cca": {"halves": 2},
-    "lasso": {"deltas": ()},
+# Parts that give no p-value are left out.
+OPTIONS = {"classifier": {"comparisons": False}, "cca": {"halves": 2}, "lasso": {"deltas": ()}}
+# Without covariates these tests are exact, whatever the number of splits that they average over.
+FEWER_SPLITS = {
+    "classifier": {"repeats": 1, "folds": 5},
+    "cca": {"repeats": 1},
+    "inference": {"repeats": 10},
 }
 EFFECTS = {
     **{f"coupling {size}": {"coupling": size} for size in (0.3, 0.6, 1.0)},
@@ -53,14 +55,22 @@ def reassigned(seed):
 _btc = cache(btc_arrays)
 
 
+def options_for(name, *, exact):
+    return OPTIONS.get(name, {}) | (FEWER_SPLITS.get(name, {}) if exact else {})
+
+
 def measure(names, scenarios, cohorts, context):
     """Rates and counts, with a row per test and a column per scenario."""
-    analyses = {name: OPTIONS.get(name, {}) for name in names}
     seeds, found = range(FIRST_SEED, FIRST_SEED + cohorts), {}
     for title, scenario in scenarios.items():
+        analyses = {name: options_for(name, exact=title != "covariate") for name in names}
         rejection_rates(analyses, scenario, [0])  # workers then inherit the compiled code
         found[title] = rejection_rates(analyses, scenario, seeds, context)
-        print(f"{title}: done", file=sys.stderr, flush=True)
+        print(
+            f"{title}: the highest rates\n{found[title].nlargest(3, 'rate')}",
+            file=sys.stderr,
+            flush=True,
+        )
     return [
         pd.concat({k: v[column] for k, v in found.items()}, axis=1)
         for column in ("rate", "cohorts")

@@ -126,7 +126,9 @@ class Simulation:
         row = self.phenotypes.iloc[person]
         first, second = edge_indices(self.regions)
         is_patient = row["group"] == "patient"
-        values = is_patient * self.group_effect * (self.affected[first] | self.affected[second])
+        values = float(is_patient * self.group_effect) * (
+            self.affected[first] | self.affected[second]
+        )
         if self.confounding:
             values += self.confounding * (row["age"] - 40) / 12 * self._pattern(6, modality)
         if self.sites > 1:

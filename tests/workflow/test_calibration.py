@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
-from benchmarks.calibration import OPTIONS
+from benchmarks.calibration import options_for
 from bidsconn.plugin.registry import installed
 from bidsconn.testing import SCENARIOS, Scenario, rejection_rates
 from bidsconn.testing.calibration import null_cohort
@@ -14,7 +14,7 @@ from bidsconn.testing.calibration import null_cohort
 
 @pytest.mark.parametrize("name", installed().analyses)
 def test_null_cohorts_seldom_show_an_effect_and_planted_ones_do(name):
-    analysis = {name: OPTIONS.get(name, {})}
+    analysis = {name: options_for(name, exact=True)}
     rates = pd.concat(
         rejection_rates(analysis, scenario, range(4 * n, 4 * n + 4))
         for n, scenario in enumerate(SCENARIOS.values())
