@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from bidsconn.model.participant import Participant as Participant
     from bidsconn.model.regions import Atlas as Atlas
     from bidsconn.model.regions import Regions as Regions
+    from bidsconn.model.result import ALPHA as ALPHA
     from bidsconn.model.result import Feature as Feature
     from bidsconn.model.result import Figure as Figure
     from bidsconn.model.result import Finding as Finding
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from bidsconn.plugin.records import Analysis as Analysis
     from bidsconn.plugin.records import Measure as Measure
     from bidsconn.plugin.records import Reader as Reader
+    from bidsconn.plugin.records import deferred as deferred
     from bidsconn.simulate.cohort import Simulation as Simulation
 
 _EXPORTS = {
@@ -59,11 +61,11 @@ _EXPORTS = {
     "model.matrices": ["Matrices"],
     "model.participant": ["Participant"],
     "model.regions": ["Atlas", "Regions"],
-    "model.result": ["Feature", "Figure", "Finding", "Result", "Table"],
+    "model.result": ["ALPHA", "Feature", "Figure", "Finding", "Result", "Table"],
     "model.runs": ["Run"],
     "plugin.hooks": ["hookimpl"],
     "plugin.options": ["option"],
-    "plugin.records": ["API_VERSION", "Analysis", "Measure", "Reader"],
+    "plugin.records": ["API_VERSION", "Analysis", "Measure", "Reader", "deferred"],
     "simulate.cohort": ["Simulation"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

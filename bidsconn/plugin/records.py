@@ -31,6 +31,11 @@ def resolve(function: Function) -> Callable[..., Any]:
     return resolve_name(function) if isinstance(function, str) else function
 
 
+def deferred(function: str, *arguments: Any) -> Callable[[], Any]:
+    """A call of ``"module:name"`` that imports nothing until it is made, as a `Figure` wants."""
+    return lambda: resolve(function)(*arguments)
+
+
 @dataclass(frozen=True)
 class Reader:
     """Recognises a dataset and lists one participant's inputs.

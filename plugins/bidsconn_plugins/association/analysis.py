@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Feature, Figure, Result, Skip
+from bidsconn import Cohort, Context, Feature, Figure, Result, Skip, deferred
 from bidsconn_plugins.association import Options, tables, text
 from bidsconn_plugins.association.comparisons import Comparison, Inquiry, fetch
 from bidsconn_plugins.association.phenotype import Phenotype
@@ -72,11 +70,6 @@ def _features(cohort: Cohort, options: Options, notes: list[str]) -> Iterator[tu
 def _figures(
     cohort: Cohort, found: list[Comparison], phenotype: Phenotype | None
 ) -> Iterator[Figure]:
-    def draw(name: str, *arguments: Any) -> Any:
-        from bidsconn_plugins.association import figures
-
-        return getattr(figures, name)(*arguments)
-
     for comparison in found:
         name = tables.name_of(comparison)
         subject = text.subject(comparison, phenotype.column if phenotype else None)
@@ -84,11 +77,11 @@ def _figures(
             f"{name}Overview",
             f"{subject}: each person's mean, unadjusted; the largest effects, with 95% intervals, "
             "in red where they pass FDR; and the largest |t| against chance.",
-            partial(draw, "overview", comparison, phenotype, cohort.regions),
+            deferred(f"{__package__}.figures:overview", comparison, phenotype, cohort.regions),
         )
         if comparison.kind != "scalar":
             yield Figure(
                 f"{name}Map",
                 f"{subject}: effects in standard deviations, whether significant or not.",
-                partial(draw, "maps", comparison, cohort.regions),
+                deferred(f"{__package__}.figures:maps", comparison, cohort.regions),
             )

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bidsconn import Regions, to_matrix
+from bidsconn import ALPHA, Regions, to_matrix
 from bidsconn.plotting import COLORS, heatmap, null_histogram, regional_figure, scatter, subplots
 from bidsconn_plugins.association.comparisons import Comparison
 from bidsconn_plugins.association.phenotype import Phenotype
-from bidsconn_plugins.association.tables import ALPHA, column_names, outcome
+from bidsconn_plugins.association.tables import column_names, outcome
 
 TOP_EFFECTS = 10
 MOST_MAPS = 3

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn import Regions, Result, Table, edge_indices, to_matrix
+from bidsconn import ALPHA, Regions, Result, Table, edge_indices, to_matrix
 from bidsconn_plugins.association.comparisons import Comparison
 
-ALPHA = 0.05
 TOP_EDGES = 200
 
 _TESTS = {

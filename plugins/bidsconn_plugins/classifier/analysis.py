@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Feature, Figure, Finding, Result
+from bidsconn import Cohort, Context, Feature, Figure, Finding, Result, deferred
 from bidsconn_plugins.classifier import Options, tables, text
 from bidsconn_plugins.classifier.evaluation import (
     COMBINED,
@@ -104,28 +103,25 @@ def _findings(cohort: Cohort, found: Evaluation) -> list[Finding]:
 def _figures(
     cohort: Cohort, found: Evaluation, labels: dict[str, str], contributions: np.ndarray
 ) -> list[Figure]:
-    def draw(name: str, *arguments: Any) -> Any:
-        from bidsconn_plugins.classifier import figures
-
-        return getattr(figures, name)(*arguments)
-
     return [
         Figure(
             "performance",
             "ROC curves of the held-out scores, the imaging model's AUC against chance, and its "
             "scores in each group. Scores above the line are called cases.",
-            partial(draw, "performance", found, cohort.groups),
+            deferred(f"{__package__}.figures:performance", found, cohort.groups),
         ),
         Figure(
             "models",
             "Each model's held-out AUC with its 95% interval; a grey bar spans the middle 90% of "
             "chance. The imaging model is fixed beforehand: the best row in hindsight is biased.",
-            partial(draw, "models", found, labels, len(cohort.design.site_names) > 1),
+            deferred(
+                f"{__package__}.figures:models", found, labels, len(cohort.design.site_names) > 1
+            ),
         ),
         Figure(
             "regions",
             "Each region's part in the difference between the groups' held-out scores. It means "
             "something only if the model beats chance.",
-            partial(draw, "regions", cohort.regions, contributions),
+            deferred(f"{__package__}.figures:regions", cohort.regions, contributions),
         ),
     ]

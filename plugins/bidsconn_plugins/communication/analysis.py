@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Feature, Figure, Result, Table
+from bidsconn import Cohort, Context, Feature, Figure, Result, Table, deferred
 from bidsconn.stats.missing import defined_mean
 from bidsconn_plugins.communication import Options, text
 from bidsconn_plugins.communication.models import Models, fit
@@ -129,28 +128,23 @@ def _r2_columns(models: Models) -> dict[str, str]:
 
 
 def _figures(cohort: Cohort, models: Models, regional: Table) -> list[Figure]:
-    def draw(name: str, *arguments: Any) -> Any:
-        from bidsconn_plugins.communication import figures
-
-        return getattr(figures, name)(*arguments)
-
     return [
         Figure(
             "models",
             "Held-out R² of each model with FC, beside the baselines (grey). Bars are means over "
             "people, and lines span the middle half of them.",
-            partial(draw, "scores", models.r2),
+            deferred(f"{__package__}.figures:scores", models.r2),
         ),
         Figure(
             "regions",
             "Per region: the held-out R² of its best predictor and of the multilinear model, and "
             "the structural decoupling index, which is higher where activity follows SC less.",
-            partial(draw, "maps", cohort.regions, regional),
+            deferred(f"{__package__}.figures:maps", cohort.regions, regional),
         ),
         Figure(
             "tests",
             "The best fit between the cohort's mean predictors and its mean FC, against relabelled "
             "regions; and the gain from a person's own SC, against permuted people.",
-            partial(draw, "tests", models.group, models.specificity),
+            deferred(f"{__package__}.figures:tests", models.group, models.specificity),
         ),
     ]

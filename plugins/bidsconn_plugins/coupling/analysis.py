@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Feature, Figure, Finding, Result, Skip, to_matrix
+from bidsconn import (
+    ALPHA,
+    Cohort,
+    Context,
+    Feature,
+    Figure,
+    Finding,
+    Result,
+    Skip,
+    deferred,
+    to_matrix,
+)
 from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.coupling import Options, prose, tables
 from bidsconn_plugins.coupling.correlation import mean, sd
 from bidsconn_plugins.coupling.measurements import (
-    FDR,
     Across,
     Within,
     measure_across,
@@ -92,7 +101,7 @@ def _summary(
     rates = (across.edge_q, across.region_q) if across else (np.empty(0), np.empty(0))
     for name, q in zip(("edges", "regions"), rates, strict=True):
         tested = summary[f"{name}_tested"] = int((~np.isnan(q)).sum())
-        summary[f"{name}_significant"] = int((q < FDR).sum()) if tested else None
+        summary[f"{name}_significant"] = int((q < ALPHA).sum()) if tested else None
     return summary
 
 
@@ -114,10 +123,6 @@ def _figures(
     if across and not np.isnan(across.edge_p).all():
         arguments["edges"] = cohort.regions, across, options.top_edges
     for name, given in arguments.items():
-        yield Figure(name, prose.CAPTIONS[name], partial(_draw, name, *given))
-
-
-def _draw(name: str, *arguments: Any) -> Any:
-    from bidsconn_plugins.coupling import figures
-
-    return getattr(figures, f"draw_{name}")(*arguments)
+        yield Figure(
+            name, prose.CAPTIONS[name], deferred(f"{__package__}.figures:draw_{name}", *given)
+        )

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from bidsconn import Regions, edge_indices, to_matrix
+from bidsconn import ALPHA, Regions, edge_indices, to_matrix
 from bidsconn.plotting import (
     COLORS,
     NULL_COLOR,
@@ -21,7 +21,7 @@ from bidsconn.plotting import (
     subplots,
 )
 from bidsconn_plugins.coupling.correlation import correlate, mean
-from bidsconn_plugins.coupling.measurements import FDR, Across, Within
+from bidsconn_plugins.coupling.measurements import Across, Within
 
 QUANTILES = 200
 
@@ -111,7 +111,7 @@ def draw_edges(regions: Regions, across: Across, count: int) -> Figure:
     has_brain = regions.coordinates is not None
     figure, panels = subplots(1 + has_brain, 3, (3.3, 2.7))
     heatmap(panels[0], to_matrix(1 - across.edge_p), "1 − p", vmin=0, vmax=1)
-    passed = across.edge_q < FDR
+    passed = across.edge_q < ALPHA
     rho = to_matrix(np.where(passed, across.edge_rho, 0))
     heatmap(panels[1], rho, f"ρ of the {passed.sum():,} that pass", cmap="RdBu_r", vmin=-1, vmax=1)
     p = np.sort(across.edge_p[~np.isnan(across.edge_p)])

@@ -19,7 +19,6 @@ from bidsconn_plugins.coupling.correlation import correlate, mean
 # Ranking is dear, so the chance level of rank coupling rests on this many surrogates in all.
 RANKED_SURROGATES = 50
 MOST_MISMATCHES = 40
-FDR = 0.05
 # Draws are summed in single precision, so those this near to a statistic tie with it.
 TIE = 1e-6
 # Edges are tested in blocks of about this many values.

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Figure, Finding, Matrices, Result, Skip, Table, to_edges
+from bidsconn import (
+    Cohort,
+    Context,
+    Figure,
+    Finding,
+    Matrices,
+    Result,
+    Skip,
+    Table,
+    deferred,
+    to_edges,
+)
 from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.independence import Options, products, prose
 from bidsconn_plugins.independence.adjustment import Adjustment
@@ -129,10 +139,6 @@ def _table(outcomes: dict[str, Outcome]) -> Table:
 
 
 def _figure(name: str, *arguments: Any) -> Figure:
-    return Figure(name, prose.CAPTIONS[name], partial(_draw, name, *arguments))
-
-
-def _draw(name: str, *arguments: Any) -> Any:
-    from bidsconn_plugins.independence import figures
-
-    return getattr(figures, f"draw_{name}")(*arguments)
+    return Figure(
+        name, prose.CAPTIONS[name], deferred(f"{__package__}.figures:draw_{name}", *arguments)
+    )

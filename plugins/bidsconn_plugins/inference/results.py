@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bidsconn import Cohort, Figure, Finding, Result, Table
+from bidsconn import ALPHA, Cohort, Figure, Finding, Result, Table
 from bidsconn.stats import fdr, permutation_p
 from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.missing import defined_mean
@@ -16,7 +16,6 @@ from bidsconn_plugins.inference import Options, figures
 from bidsconn_plugins.inference.prediction import Scores, held_share, regional_p
 
 DIRECTIONS = {"fc_from_sc": "FC from SC", "sc_from_fc": "SC from FC"}
-LEVEL = 0.05
 BELOW_ZERO = "An R² below 0 means that predictions are further off than those people's own mean."
 
 
@@ -49,8 +48,8 @@ def describe(shared: Scores, own: Scores, cohort: Cohort, options: Options) -> R
             summary[keys[1]] = np.maximum(summary[keys[0]], summary[keys[1]])
     p = np.array([regional_p(shared.ridge_draws[:, row]) for row in range(2)])
     q = fdr(p)
-    predicted = (q < LEVEL) & (shared.ridge_draws[0] > 0)
-    summary["regions_significant"] = (q < LEVEL).any(axis=0).sum()
+    predicted = (q < ALPHA) & (shared.ridge_draws[0] > 0)
+    summary["regions_significant"] = (q < ALPHA).any(axis=0).sum()
     summary["regions_predicted"] = predicted.any(axis=0).sum()
     return Result(
         summary=summary,
@@ -156,8 +155,8 @@ def _figures(
 
 def _finding(summary: dict[str, Any], direction: str, regions: int) -> Finding:
     r2, null, p = (summary[f"r2_{direction}{end}"] for end in ("", "_null", "_p"))
-    detail = f"Regions with a positive R² at FDR {LEVEL}: {regions}."
-    if r2 <= 0 and p < LEVEL:
+    detail = f"Regions with a positive R² at FDR {ALPHA}: {regions}."
+    if r2 <= 0 and p < ALPHA:
         detail = f"It beats chance (p = {p:.2g}), so the two are related. {detail}"
         p = None
     if r2 <= 0:
