@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,13 @@ from bidsconn.model.result import Feature, Figure, Finding, Result, Table
 from bidsconn.plugin.records import Analysis, Measure, resolve
 
 _REMEDY = "Report this to the plugin's author."
+_signature = lru_cache(inspect.signature)  # a measure may be called under every permutation
 
 
 def call_measure(measure: Measure, arguments: Mapping[str, Callable[[], Any]]) -> np.ndarray:
     """Compute a measure. Only the arguments that its function names are evaluated."""
     compute = resolve(measure.compute)
-    parameters = inspect.signature(compute).parameters
+    parameters = _signature(compute).parameters
     for name, parameter in parameters.items():
         if name not in arguments and parameter.default is parameter.empty:
             raise Skip(f"the measure '{measure.name}' needs '{name}', which these data lack")

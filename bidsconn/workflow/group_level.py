@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Collection
 from dataclasses import asdict, replace
 from itertools import product
@@ -127,7 +128,7 @@ def _analyse(root: Path, stored: StoredStudy, settings: Settings) -> list[Sectio
 
 def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figures: bool) -> Section:
     """Run and write one analysis. Whatever goes wrong costs only that analysis."""
-    name = analysis.name
+    name, start = analysis.name, time.process_time()
     try:
         to.clear()
         sweep(to.folder, to.index.name.removesuffix("report.json"))
@@ -150,6 +151,7 @@ def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figure
         failure = explain(error if isinstance(error, Exception) else RuntimeError("it exited"))
         log.error("%s failed: %s", name, failure, exc_info=True)
         return Section(name, analysis.description, "failed", str(failure), int(failure.code))
+    log.debug("%s took %.1f s of this process's time", name, time.process_time() - start)
     log.info("  %s: done, on %d people and %d regions", name, len(cohort), len(cohort.regions))
     return section
 

@@ -13,6 +13,7 @@ from bidsconn_plugins.association.phenotype import Phenotype
 
 COUPLING = "coupling.regional"
 MOST_FIGURES = 6
+_FIGURES = f"{__package__}.figures"
 
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
@@ -77,11 +78,11 @@ def _figures(
             f"{name}Overview",
             f"{subject}: each person's mean, unadjusted; the largest effects, with 95% intervals, "
             "in red where they pass FDR; and the largest |t| against chance.",
-            deferred(f"{__package__}.figures:overview", comparison, phenotype, cohort.regions),
+            deferred(f"{_FIGURES}:overview", comparison, phenotype, cohort.regions),
         )
         if comparison.kind != "scalar":
             yield Figure(
                 f"{name}Map",
                 f"{subject}: effects in standard deviations, whether significant or not.",
-                deferred(f"{__package__}.figures:maps", comparison, cohort.regions),
+                deferred(f"{_FIGURES}:maps", comparison, cohort.regions),
             )

@@ -20,6 +20,8 @@ from bidsconn_plugins.classifier.inputs import build_task, eligible
 from bidsconn_plugins.classifier.scoring import Estimate
 from bidsconn_plugins.classifier.task import MODEL, UNADJUSTED, Task
 
+_FIGURES = f"{__package__}.figures"
+
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Classify the cohort's two groups."""
@@ -108,20 +110,18 @@ def _figures(
             "performance",
             "ROC curves of the held-out scores, the imaging model's AUC against chance, and its "
             "scores in each group. Scores above the line are called cases.",
-            deferred(f"{__package__}.figures:performance", found, cohort.groups),
+            deferred(f"{_FIGURES}:performance", found, cohort.groups),
         ),
         Figure(
             "models",
             "Each model's held-out AUC with its 95% interval; a grey bar spans the middle 90% of "
             "chance. The imaging model is fixed beforehand: the best row in hindsight is biased.",
-            deferred(
-                f"{__package__}.figures:models", found, labels, len(cohort.design.site_names) > 1
-            ),
+            deferred(f"{_FIGURES}:models", found, labels, len(cohort.design.site_names) > 1),
         ),
         Figure(
             "regions",
             "Each region's part in the difference between the groups' held-out scores. It means "
             "something only if the model beats chance.",
-            deferred(f"{__package__}.figures:regions", cohort.regions, contributions),
+            deferred(f"{_FIGURES}:regions", cohort.regions, contributions),
         ),
     ]

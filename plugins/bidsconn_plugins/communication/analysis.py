@@ -12,6 +12,8 @@ from bidsconn_plugins.communication import Options, text
 from bidsconn_plugins.communication.models import Models, fit
 from bidsconn_plugins.communication.predictors import BASELINES, LABELS
 
+_FIGURES = f"{__package__}.figures"
+
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Score models of communication, and their baselines, on held-out people."""
@@ -133,18 +135,18 @@ def _figures(cohort: Cohort, models: Models, regional: Table) -> list[Figure]:
             "models",
             "Held-out R² of each model with FC, beside the baselines (grey). Bars are means over "
             "people, and lines span the middle half of them.",
-            deferred(f"{__package__}.figures:scores", models.r2),
+            deferred(f"{_FIGURES}:scores", models.r2),
         ),
         Figure(
             "regions",
             "Per region: the held-out R² of its best predictor and of the multilinear model, and "
             "the structural decoupling index, which is higher where activity follows SC less.",
-            deferred(f"{__package__}.figures:maps", cohort.regions, regional),
+            deferred(f"{_FIGURES}:maps", cohort.regions, regional),
         ),
         Figure(
             "tests",
             "The best fit between the cohort's mean predictors and its mean FC, against relabelled "
             "regions; and the gain from a person's own SC, against permuted people.",
-            deferred(f"{__package__}.figures:tests", models.group, models.specificity),
+            deferred(f"{_FIGURES}:tests", models.group, models.specificity),
         ),
     ]

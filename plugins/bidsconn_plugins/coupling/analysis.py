@@ -32,6 +32,7 @@ from bidsconn_plugins.coupling.measurements import (
 LEAST_DOF = 4
 # The summary has these p-values alone. Those of their variants are in the table of statistics.
 HEADLINES = ("edge_r", "roi_r", "across_roi_r")
+_FIGURES = f"{__package__}.figures"
 
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
@@ -123,6 +124,4 @@ def _figures(
     if across and not np.isnan(across.edge_p).all():
         arguments["edges"] = cohort.regions, across, options.top_edges
     for name, given in arguments.items():
-        yield Figure(
-            name, prose.CAPTIONS[name], deferred(f"{__package__}.figures:draw_{name}", *given)
-        )
+        yield Figure(name, prose.CAPTIONS[name], deferred(f"{_FIGURES}:draw_{name}", *given))

@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Figure, Finding, Groups, Result, Skip, Table, to_edges
+from bidsconn import ALPHA, Cohort, Context, Figure, Finding, Groups, Result, Skip, Table, to_edges
 from bidsconn.stats.graph import METRICS, node_metrics
 from bidsconn_plugins.deconvolution import Options, figures
 from bidsconn_plugins.deconvolution.contrasts import (
-    LEVEL,
     Lobes,
     Tests,
     contrast_weights,
@@ -102,14 +101,14 @@ def _methods(cohort: Cohort, options: Options, density: float, drawn: int, has_l
         f"was inferred by '{options.measure}' from the group's pooled series, and cut to its "
         f"strongest {density:.0%} of pairs. The four regional metrics{lobes} were compared by "
         f"{drawn} permutations of the groups, with both networks inferred again in each, at a "
-        f"false discovery rate of {LEVEL}.{stopped * (drawn < options.permutations)} "
+        f"false discovery rate of {ALPHA}.{stopped * (drawn < options.permutations)} "
         f"{cohort.design.describe()}"
     ).strip()
 
 
 def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result:
     groups, regions = _named(cohort.groups), cohort.regions
-    found, p = tests.q < LEVEL, tests.overall_p
+    found, p = tests.q < ALPHA, tests.overall_p
     larger = int((found & (tests.z > 0)).sum())
     z, significant = tests.z.reshape(len(METRICS), -1), found.reshape(len(METRICS), -1)
     keys = {"region": regions.names * len(METRICS), "metric": np.repeat(METRICS, len(regions))}
@@ -145,7 +144,7 @@ def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result
                 tests.overall[1:].mean(),
                 p,
                 detail=f"{found.sum()} of {np.isfinite(tests.q).sum()} regional metrics differ at "
-                f"FDR {LEVEL}"
+                f"FDR {ALPHA}"
                 + f", {larger} of them larger in {groups.other}" * bool(found.any())
                 + ".",
                 across_people=True,
@@ -164,12 +163,12 @@ def _report_lobes(
         "local_share": local[0],
         "local_share_null": local[1:].mean(),
         "local_share_p": p,
-        "lobes_significant": (tests.q < LEVEL).sum(),
+        "lobes_significant": (tests.q < ALPHA).sum(),
     }
     keys = {"lobe": lobes * 2, "reach": np.repeat(["local", "long-range"], len(lobes))}
     caption = "Shares of each network's weight within a lobe, and between it and other regions."
     result.tables["lobes"] = _table(keys, groups, observed[:, :-1], tests, caption)
-    draw = partial(figures.lobes, groups, lobes, observed[:, :-1], tests.q < LEVEL)
+    draw = partial(figures.lobes, groups, lobes, observed[:, :-1], tests.q < ALPHA)
     result.figures.append(Figure("lobes", f"{caption} Stars pass FDR 0.05.", draw))
     label = f"Share of inferred weight within lobes, {groups.other} minus {groups.reference}"
     result.findings.append(

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsconn import Regions, Skip, edge_indices
+from bidsconn import ALPHA, Regions, Skip, edge_indices
 from bidsconn.stats import Design, fdr, permutation_p, tail_p
 from bidsconn.stats.pvalues import FEW_EXCEEDANCES
 
-LEVEL = 0.05
 # The fewest draws between two looks at the results.
 LEAST_ROUND = 20
 
@@ -119,7 +118,7 @@ class Tests:
         """Whether nothing is significant, and `enough` draws reach its mean and largest z²."""
         p = np.minimum(self.overall_p, permutation_p(self.peak[0], self.peak[1:]))
         reached = np.rint(p * len(self.peak)) - 1
-        return not (reached < enough or p <= LEVEL or (self.q <= LEVEL).any())
+        return not (reached < enough or p <= ALPHA or (self.q <= ALPHA).any())
 
 
 def _p_values(scores: np.ndarray) -> np.ndarray:

@@ -32,6 +32,8 @@ from bidsconn_plugins.independence.statistics import (
     squared_distances,
 )
 
+_FIGURES = f"{__package__}.figures"
+
 
 @dataclass
 class _Tests:
@@ -139,6 +141,4 @@ def _table(outcomes: dict[str, Outcome]) -> Table:
 
 
 def _figure(name: str, *arguments: Any) -> Figure:
-    return Figure(
-        name, prose.CAPTIONS[name], deferred(f"{__package__}.figures:draw_{name}", *arguments)
-    )
+    return Figure(name, prose.CAPTIONS[name], deferred(f"{_FIGURES}:draw_{name}", *arguments))
