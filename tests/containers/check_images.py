@@ -259,4 +259,5 @@ def test_dask_on_slurm_gives_a_serial_runs_numbers(study):
     for level in ("participant", "group"):
         run(*BIDSCONN, *options, study, "serial", level, "--nprocs", 1)
     run(*WITH_SLURM, sys.executable, "-c", JOBQUEUE, *BIDSCONN, *options, study, "dask")
-    assert summaries(SCRATCH / "dask") == summaries(SCRATCH / "serial") != {}
+    serial = summaries(SCRATCH / "serial")
+    assert serial and summaries(SCRATCH / "dask") == pytest.approx(serial, rel=1e-9)

@@ -1,6 +1,8 @@
+import io
 import os
 import shutil
 
+import pandas as pd
 import pytest
 from distributed import LocalCluster
 
@@ -22,7 +24,12 @@ def test_dask_gives_the_numbers_of_a_serial_run(study, scheduler):
     shutil.rmtree(study.output)
     assert study.participant("--scheduler", scheduler)[0] == 0
     assert study.group("--scheduler", scheduler, analyses=analyses)[0] == 0
-    assert study.tables() == serial
+    remote = study.tables()
+    assert remote.keys() == serial.keys()
+    for name, content in serial.items():
+        # Compiled sums can differ in their last bit between processes.
+        frames = (pd.read_csv(io.BytesIO(table), sep="\t") for table in (content, remote[name]))
+        pd.testing.assert_frame_equal(*frames, rtol=1e-9, atol=1e-12)
 
 
 def test_a_lost_worker_costs_only_its_tasks(scheduler, tmp_path):
