@@ -55,15 +55,20 @@ def reassigned(seed):
 _btc = cache(btc_arrays)
 
 
-def options_for(name, *, exact):
-    return OPTIONS.get(name, {}) | (FEWER_SPLITS.get(name, {}) if exact else {})
+def options_for(name, *, exact, planted=False):
+    # The planted difference between groups is in the edges, and not in their coupling.
+    where = {"features": "fc"} if planted and name == "association" else {}
+    return OPTIONS.get(name, {}) | (FEWER_SPLITS.get(name, {}) if exact else {}) | where
 
 
 def measure(names, scenarios, cohorts, context):
     """Rates and counts, with a row per test and a column per scenario."""
     seeds, found = range(FIRST_SEED, FIRST_SEED + cohorts), {}
     for title, scenario in scenarios.items():
-        analyses = {name: options_for(name, exact=title != "covariate") for name in names}
+        analyses = {
+            name: options_for(name, exact=title != "covariate", planted=title in EFFECTS)
+            for name in names
+        }
         rejection_rates(analyses, scenario, [0])  # workers then inherit the compiled code
         found[title] = rejection_rates(analyses, scenario, seeds, context)
         print(

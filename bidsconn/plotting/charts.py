@@ -51,7 +51,7 @@ def heatmap(panel: Axes, matrix: np.ndarray, title: str = "", **scale: Any) -> N
     values = np.array(matrix, float)
     np.fill_diagonal(values, np.nan)
     panel.set_facecolor("#e5e7ea")
-    image = panel.imshow(values, interpolation="auto", **(color_scale(values, 0.99) | scale))
+    image = panel.imshow(values, **(color_scale(values, 0.99) | scale))
     panel.set(xlabel="Region", ylabel="Region")
     panel.set_title(title, fontsize=10)
     panel.figure.colorbar(image, ax=panel, shrink=0.8).ax.tick_params(labelsize=8)

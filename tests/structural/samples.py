@@ -39,7 +39,7 @@ def save_streamlines(path, lines, header=None, **data):
         save_trx(path, lines)
     else:
         tractogram = nb.streamlines.Tractogram(lines, affine_to_rasmm=np.eye(4), **data)
-        nb.streamlines.save(tractogram, path, header=header)
+        nb.streamlines.save(tractogram, str(path), header=header)
     return path
 
 

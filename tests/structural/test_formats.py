@@ -121,7 +121,7 @@ def test_other_files_are_refused_with_their_cause(tmp_path, name, content, cause
 def test_public_files_read_as_nibabel_reads_them(data):
     for name in ("tract.IFOF_R.trk", "tract.SLF1_R.tck"):
         path = data / "tractograms" / "small" / name
-        assert_same(read(path), nb.streamlines.load(path).streamlines)
+        assert_same(read(path), nb.streamlines.load(str(path)).streamlines)
     assert len(read(data / "tractograms" / "small" / "dpsv.trx")) == 459
 
 

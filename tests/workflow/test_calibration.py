@@ -23,4 +23,5 @@ def test_null_cohorts_seldom_show_an_effect_and_planted_ones_do(name):
     assert len(totals) and (totals["found"] <= binom.isf(1e-3, totals["cohorts"], 0.05)).all()
     if name != "quality":
         planted = Scenario(partial(null_cohort, coupling=1, group_effect=2))
+        analysis = {name: options_for(name, exact=True, planted=True)}
         assert rejection_rates(analysis, planted, range(3))["rate"].max() > 0.5

@@ -17,9 +17,9 @@ def scheduler():
 
 
 def test_dask_gives_the_numbers_of_a_serial_run(study, scheduler):
-    analyses = ["coupling", "lasso", "inference"]
+    analyses = ["coupling", "lasso", "independence"]
     study.participant()
-    study.group(analyses=analyses)
+    assert study.group(analyses=analyses)[0] == 0
     serial = study.tables()
     shutil.rmtree(study.output)
     assert study.participant("--scheduler", scheduler)[0] == 0
