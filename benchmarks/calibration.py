@@ -23,6 +23,7 @@ FIRST_SEED = 1_000_000  # far from the seeds that the methods were developed and
 LIMIT_OVERALL, LIMIT_EACH = 0.065, 0.09
 # Parts that give no p-value are left out.
 OPTIONS = {"classifier": {"comparisons": False}, "cca": {"halves": 2}, "lasso": {"deltas": ()}}
+OPTIONS["deconvolution"] = {"permutations": 39}  # each solves two networks
 # Without covariates these tests are exact, whatever the number of splits that they average over.
 FEWER_SPLITS = {
     "classifier": {"repeats": 1, "folds": 5},

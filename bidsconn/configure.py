@@ -22,7 +22,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     registry = installed()
     types = {entry.name: str(entry.type) for entry in FLAGS}
     plugins = {*registry.analyses, *registry.measures}
-    flags, options = {}, {}
+    flags: dict[str, Any] = {}
+    options: dict[str, dict[str, Any]] = {}
     for key, value in values.items():
         name = str(key).replace("-", "_")
         if name in types:

@@ -120,12 +120,11 @@ def _run(position: int) -> Any:
 def _drain(pool: Executor, count: int, size: int) -> Iterator[Any]:
     """Keep a bounded number of tasks in flight, so that waiting results cannot fill the memory."""
     pending: deque[Future[Any]] = deque()
-    submit = partial(pool.submit, _run)
     try:
         for position in range(count):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-                pending.append(submit(position))
+                pending.append(pool.submit(_run, position))
             if len(pending) > 16 * size:
                 yield pending.popleft().result()
         while pending:

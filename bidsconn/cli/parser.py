@@ -22,8 +22,8 @@ class Parser(argparse.ArgumentParser):
     """Takes no abbreviations, which would break when an option is added."""
 
     def __init__(self, **settings: Any) -> None:
-        formatter = {"formatter_class": argparse.RawDescriptionHelpFormatter}
-        super().__init__(allow_abbrev=False, **(formatter | settings))
+        settings.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+        super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"See '{self.prog} --help'.")

@@ -123,8 +123,8 @@ def _collect(attempts: Iterable[tuple[str, Callable[[], T]]]) -> list[T]:
             errors.append((title, error))
     if errors and not results:
         raise errors[0][1]
-    for title, error in errors:
-        log.warning("%s: %s", title, error)
+    for title, cause in errors:
+        log.warning("%s: %s", title, cause)
     return results
 
 
