@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from bidsconn.errors import DataError as DataError
     from bidsconn.errors import Skip as Skip
     from bidsconn.errors import UsageError as UsageError
+    from bidsconn.errors import some as some
+    from bidsconn.errors import suggest as suggest
     from bidsconn.files.arrays import read_array as read_array
     from bidsconn.model.cohort import Cohort as Cohort
     from bidsconn.model.cohort import Groups as Groups
@@ -53,7 +55,7 @@ _EXPORTS = {
     "api.folders": ["open_cohort", "open_layout"],
     "compiled": ["jit"],
     "context": ["Context"],
-    "errors": ["BidsconnError", "DataError", "Skip", "UsageError"],
+    "errors": ["BidsconnError", "DataError", "Skip", "UsageError", "some", "suggest"],
     "files.arrays": ["read_array"],
     "model.cohort": ["Cohort", "Groups"],
     "model.edges": ["edge_indices", "to_edges", "to_matrix"],

@@ -15,6 +15,7 @@ from bidsconn.model.inputs import Dataset
 from bidsconn.version import __version__
 
 FORMAT_VERSION = 1
+IMPORTED = "bidsconn-import"  # the pipeline of a dataset that is input to the two levels
 BIDS_VERSION = "1.11.0"
 # What BIDS does not specify yet. The validator wants folders without a trailing slash.
 IGNORED = ("*.html", "*.bib", "figures", "group", "log", "/atlas-*.nii*", "*_stat-*", "*_desc-*")

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bidsconn.derivatives.atlas_files import read_atlas, table_path, write_atlas
-from bidsconn.derivatives.dataset import prepare
+from bidsconn.derivatives.dataset import IMPORTED, prepare
 from bidsconn.derivatives.storage import locked
 from bidsconn.errors import BidsconnError, DataError, UsageError, exit_code, some
 from bidsconn.files.region_table import read_region_table
 from bidsconn.importer.items import Converter
 from bidsconn.importer.job import Job, Outcome
 from bidsconn.importer.people import RepetitionTimes, gather_phenotypes, write_phenotypes
-from bidsconn.importer.settings import ARRAYS, PIPELINE, ImportSettings
+from bidsconn.importer.settings import ARRAYS, ImportSettings
 from bidsconn.importer.sources import Source, Subject, find_subjects
 from bidsconn.importer.survey import find_fisher_z, survey_regions
 from bidsconn.model.regions import Atlas, Regions
@@ -45,7 +45,7 @@ def run_import(settings: ImportSettings) -> int:
     phenotypes = gather_phenotypes(root, settings.participants, labels)
     job = Job(converter, RepetitionTimes.parse(settings.tr, phenotypes))
 
-    prepare(root, [], name=PIPELINE)
+    prepare(root, [], name=IMPORTED)
     with locked(root, "import"):
         outcomes = list(workers.imap(job, subjects, "Importing"))
         done = [outcome for outcome in outcomes if not outcome.error]

@@ -9,7 +9,6 @@ from pathlib import Path
 from bidsconn.entities import as_label
 from bidsconn.errors import UsageError
 
-PIPELINE = "bidsconn-import"
 LAYOUTS = TIME_BY_REGION, REGION_BY_TIME = "time-by-region", "region-by-time"
 # The flags that name arrays. Each of the last four is a matrix, and becomes this measure.
 MEASURES = {"fc": "pearsoncorrelation", "sc": "weight", "lengths": "meanlength", "qa": "qa"}

@@ -7,12 +7,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from bidsconn.derivatives.atlas_files import read_atlas, table_path
+from bidsconn.derivatives.dataset import IMPORTED
 from bidsconn.derivatives.items import read_matrix, read_run
 from bidsconn.derivatives.storage import digest, read_json
 from bidsconn.entities import parse_name
 from bidsconn.errors import DataError
 from bidsconn.files.access import check_readable
-from bidsconn.importer.settings import PIPELINE
 from bidsconn.model.inputs import Dataset, Input, Matrix, Request, Series
 from bidsconn.model.regions import Atlas
 from bidsconn.readers.layout import BidsFile, participant_files
@@ -22,7 +22,7 @@ _CARRIED = ("ImportedFrom", "MeasureDescription", "MeasureUnits")
 
 def recognises(dataset: Dataset) -> bool:
     """Whether ``bidsconn import`` or ``bidsconn simulate`` wrote the dataset."""
-    return dataset.pipeline == PIPELINE
+    return dataset.pipeline == IMPORTED
 
 
 def atlases(dataset: Dataset) -> list[Atlas]:

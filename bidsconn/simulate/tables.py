@@ -5,9 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from bidsconn.derivatives.atlas_files import write_atlas
-from bidsconn.derivatives.dataset import prepare
+from bidsconn.derivatives.dataset import IMPORTED, prepare
 from bidsconn.derivatives.items import write_item
-from bidsconn.importer.settings import PIPELINE
 from bidsconn.model.inputs import Matrix, Series
 from bidsconn.model.regions import Atlas
 from bidsconn.model.runs import Run
@@ -22,7 +21,7 @@ def write_tables(root: Path, simulation: Simulation, runs: int = 1) -> None:
 
 
 def _write(root: Path, simulation: Simulation, runs: int) -> None:
-    prepare(root, [], name=PIPELINE)
+    prepare(root, [], name=IMPORTED)
     atlas = Atlas(ATLAS, simulation.atlas, description={"License": "CC0"})
     write_atlas(root, atlas)
     provenance = {"Sources": [f"bids::{RECIPE.as_posix()}"]}

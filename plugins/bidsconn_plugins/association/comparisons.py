@@ -7,8 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Feature, Skip
-from bidsconn.errors import some
+from bidsconn import Cohort, Context, Feature, Skip, some
 from bidsconn.stats.combat import combat
 from bidsconn_plugins.association import FEWEST_PEOPLE, Options
 from bidsconn_plugins.association.linear import Contrast

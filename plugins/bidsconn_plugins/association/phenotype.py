@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsconn import Cohort, Skip, UsageError
-from bidsconn.errors import some, suggest
+from bidsconn import Cohort, Skip, UsageError, some, suggest
 from bidsconn.stats import Design
 from bidsconn_plugins.association import FEWEST_PEOPLE, Options
 from bidsconn_plugins.association.linear import FEWEST_DOF, Contrast, orthonormal

@@ -7,8 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Matrices, Skip
-from bidsconn.errors import some
+from bidsconn import Cohort, Context, Matrices, Skip, some
 from bidsconn.stats.outcome import Outcome
 from bidsconn_plugins.communication import Options, nulls, passes
 from bidsconn_plugins.communication.predictors import Predictors

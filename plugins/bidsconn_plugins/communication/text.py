@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Finding
-from bidsconn.errors import some
+from bidsconn import Cohort, Finding, some
 from bidsconn_plugins.communication import Options
 from bidsconn_plugins.communication.models import Models
 from bidsconn_plugins.communication.predictors import LABELS
