@@ -2,7 +2,8 @@
 
 python -m benchmarks.study [--few] [PEOPLExREGIONS[xVOLUMES[xRUNS]] ...]
 
-The two groups do not differ. ``--few`` gives every analysis 39 permutations.
+The group level has no options. With ``--few`` it has a covariate and two groups that do not differ,
+so that every analysis runs, each with 39 permutations.
 """
 
 import re
@@ -20,8 +21,8 @@ API = """
 import sys
 import bidsconn
 from bidsconn.plugin.registry import installed
-cohort = bidsconn.open_cohort(sys.argv[1], group_column="group", covariates=["age"], nprocs=1)
-for name in set(installed().analyses) - {"quality"}:
+cohort = bidsconn.open_cohort(sys.argv[1], nprocs=1)
+for name in set(installed().analyses) - {"quality", "classifier", "association"}:  # no groups
     cohort.run(name)
 """
 
@@ -39,11 +40,10 @@ def one_study(folder, options, people, regions, volumes=210, runs=1):
         source, output, "participant", "--nprocs", 1, "--no-reports"
     )
     yield Row(f"{size}: participant level", seconds, megabytes=megabytes, note="`--no-reports`")
-    roles = ("--group-column", "group", "--covariates", "age", *options)
-    seconds, megabytes = timed_bidsconn(source, output, "group", "--nprocs", 1, *roles)
+    seconds, megabytes = timed_bidsconn(source, output, "group", "--nprocs", 1, *options)
     page = (output / "group.html").stat().st_size / 1e6
     note = f"{seconds_per_analysis(output / 'logs' / 'group.log')} s; the page is {page:.1f} MB"
-    yield Row(f"{size}: group level, every analysis", seconds, megabytes=megabytes, note=note)
+    yield Row(f"{size}: group level", seconds, megabytes=megabytes, note=note)
     if people * regions < 10_000 and not options:
         seconds, megabytes = timed_command(sys.executable, "-c", API, output)
         yield Row(f"{size}: the same from Python", seconds, megabytes=megabytes, note="no files")
@@ -57,5 +57,6 @@ def rows(sizes=SIZES, options=()):
 
 if __name__ == "__main__":
     few = [f"--set={name}.permutations=39" for name in installed().analyses]
+    few += ["--group-column=group", "--covariates=age"]
     sizes = [word for word in sys.argv[1:] if word != "--few"]
     show(rows(sizes or SIZES, few * ("--few" in sys.argv)))
