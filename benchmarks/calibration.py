@@ -1,11 +1,12 @@
 """False-positive rates on null cohorts, and power as an effect grows, for any installed analysis.
 
-    python -m benchmarks.calibration [NAME ...] [--cohorts 400] [--power]
+    python -m benchmarks.calibration [NAME ...] [--cohorts 400] [--power] [--set ...]
 
 Cohort number i always has the seed FIRST_SEED + i. It exits with 1 if a rate is over its limit.
 """
 
 import argparse
+import re
 import sys
 from functools import cache, partial
 
@@ -97,7 +98,11 @@ def main():
     parser.add_argument("--cohorts", type=int, default=400)
     parser.add_argument("--nprocs", type=int, default=allocated_cores())
     parser.add_argument("--power", action="store_true", help="plant effects")
+    parser.add_argument("--set", nargs="+", default=[], metavar="NAME.OPTION=VALUE")
     arguments = parser.parse_args()
+    for assignment in arguments.set:
+        name, key, value = re.split("[.=]", assignment, maxsplit=2)
+        OPTIONS.setdefault(name, {})[key] = value
     run = partial(
         measure,
         arguments.names,
