@@ -132,7 +132,8 @@ def _wanted_measures(job: Job, choices: Choices, entries: list[Entry]) -> Iterat
 def _measure(job: Job, choices: Choices, measure: Measure, entries: list[Entry]) -> None:
     is_fmri, own = measure.modality == "fmri", choices.recorded(measure, {})
     options = own if is_fmri else own | choices.describe_sc()
-    step = _step(job, measure.name, entries, options, code_version(measure))
+    version = code_version(measure)
+    step = _step(job, measure.name, entries, options, version)
     if job.is_current({_key(step): step}):
         return
     with job.attempt({_key(step): step}):
@@ -143,7 +144,7 @@ def _measure(job: Job, choices: Choices, measure: Measure, entries: list[Entry])
         item = Matrix(atlas=shelf.atlas, measure=measure.name, values=values, metadata=about)
         job.store(step, item, _uris(entries), own)
         step.entries[0].volumes = sum(entry.volumes or 0 for entry in entries) or None
-        step.entries[0].code = code_version(measure)
+        step.entries[0].code = version
 
 
 def _analyse(
