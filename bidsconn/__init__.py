@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from bidsconn.model.participant import Participant as Participant
     from bidsconn.model.regions import Atlas as Atlas
     from bidsconn.model.regions import Regions as Regions
-    from bidsconn.model.result import ALPHA as ALPHA
     from bidsconn.model.result import Feature as Feature
     from bidsconn.model.result import Figure as Figure
     from bidsconn.model.result import Finding as Finding
@@ -50,6 +49,7 @@ if TYPE_CHECKING:
     from bidsconn.plugin.records import Reader as Reader
     from bidsconn.plugin.records import deferred as deferred
     from bidsconn.simulate.cohort import Simulation as Simulation
+    from bidsconn.stats.pvalues import ALPHA as ALPHA
 
 _EXPORTS = {
     "api.folders": ["open_cohort", "open_layout"],
@@ -63,12 +63,13 @@ _EXPORTS = {
     "model.matrices": ["Matrices"],
     "model.participant": ["Participant"],
     "model.regions": ["Atlas", "Regions"],
-    "model.result": ["ALPHA", "Feature", "Figure", "Finding", "Result", "Table"],
+    "model.result": ["Feature", "Figure", "Finding", "Result", "Table"],
     "model.runs": ["Run"],
     "plugin.hooks": ["hookimpl"],
     "plugin.options": ["option"],
     "plugin.records": ["API_VERSION", "Analysis", "Measure", "Reader", "deferred"],
     "simulate.cohort": ["Simulation"],
+    "stats.pvalues": ["ALPHA"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

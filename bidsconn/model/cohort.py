@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,8 @@ from bidsconn.parallel import single_threaded
 from bidsconn.plugin.dispatch import call_analysis, call_measure
 from bidsconn.plugin.records import Analysis, Measure
 from bidsconn.stats.design import Design
+
+T = TypeVar("T")
 
 
 class Cohort:
@@ -218,6 +220,13 @@ class Cohort:
         return partial(_solve, record, fixed)
 
     # Analyses
+
+    def shared(self, name: str, compute: Callable[[], T]) -> T:
+        """What several analyses need of these people and regions, computed by the first to ask."""
+        key = self._key("shared", name, {})
+        if key not in self._study.cache:
+            self._study.cache[key] = compute()
+        return self._study.cache[key]
 
     def run(self, analysis: str | Analysis, **options: Any) -> Result:
         """Run an analysis on those who meet its needs. `options` override the user's."""

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from bidsconn.stats.pvalues import significant
+
 if TYPE_CHECKING:
     import matplotlib.figure
     import numpy as np
     import pandas as pd
 
-ALPHA = 0.05
-
-# The three questions that open the group report.
-Topic = Literal["dependence", "function_from_structure", "structure_from_function"]
+# The questions that open the group report.
+Topic = Literal["phenotype", "dependence", "function_from_structure", "structure_from_function"]
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,12 @@ class Finding:
     across_people
         It is about how people differ, and not about the pattern within each brain. A "yes" to the
         one is no "yes" to the other, so the report answers them apart.
+    small_below
+        A value that is nearer than this to `null` is called small, however significant it is.
+    harmful
+        A significant value is bad news about the data, as motion in FC is: a warning, no finding.
+    untestable
+        Why these data allow no test, as without coordinates. Its question is then left unclear.
     """
 
     label: str
@@ -83,11 +89,14 @@ class Finding:
     topic: Topic | None = None
     detail: str = ""
     across_people: bool = False
+    small_below: float = 0
+    harmful: bool = False
+    untestable: str = ""
 
     @property
     def significant(self) -> bool:
         """Whether the finding beats chance."""
-        return self.p is not None and self.p < ALPHA
+        return bool(significant(self.p))
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bidsconn.model.result import ALPHA, Finding
+from bidsconn.model.result import Finding
 from bidsconn.report.section import Section
+from bidsconn.stats.pvalues import ALPHA
 
 QUESTIONS = {
     "dependence": "Are structural and functional connectivity related?",

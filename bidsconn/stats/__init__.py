@@ -4,6 +4,17 @@ The basics are here; modules that need compiled code or SciPy are imported by th
 """
 
 from bidsconn.stats.design import Design
-from bidsconn.stats.pvalues import fdr, max_statistic_p, permutation_p, tail_p
+from bidsconn.stats.permutation import PermutationTest, permutation_test
+from bidsconn.stats.pvalues import fdr, holm, max_statistic_p, permutation_p, significant, tail_p
 
-__all__ = ["Design", "fdr", "max_statistic_p", "permutation_p", "tail_p"]
+__all__ = [
+    "Design",
+    "PermutationTest",
+    "fdr",
+    "holm",
+    "max_statistic_p",
+    "permutation_p",
+    "permutation_test",
+    "significant",
+    "tail_p",
+]

@@ -11,8 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+ALPHA = 0.05
 # Below this many exceedances, a count says little about how small the p-value is.
 FEW_EXCEEDANCES = 10
+
+
+def significant(p: ArrayLike | None) -> Any:
+    """Whether p-values, or q-values, are at most 0.05. What was not tested is not significant."""
+    return np.asarray(p, float) <= ALPHA
 
 
 def permutation_p(observed: ArrayLike, null: ArrayLike) -> Any:
@@ -72,6 +78,15 @@ def fdr(p: ArrayLike) -> np.ndarray:
     q = np.full(values.size, np.nan)
     q[order] = np.minimum.accumulate(scaled)
     return q.reshape(values.shape)
+
+
+def holm(p: ArrayLike) -> np.ndarray:
+    """Holm's p-values, which control the family-wise error. NaN stays NaN and is not counted."""
+    values = np.asarray(p, float)
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    corrected = np.full(len(values), np.nan)
+    corrected[order] = np.maximum.accumulate(values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1)
 
 
 def _less_rounding(values: np.ndarray) -> np.ndarray:

@@ -17,9 +17,10 @@ from bidsconn.derivatives.storage import to_json
 from bidsconn.errors import Lacking, Skip
 from bidsconn.model.cohort import Cohort
 from bidsconn.model.regions import Atlas, Regions
-from bidsconn.model.result import ALPHA, Result
+from bidsconn.model.result import Result
 from bidsconn.plugin.records import Analysis
 from bidsconn.simulate.cohort import TR
+from bidsconn.stats.pvalues import ALPHA
 from bidsconn.testing.calibration import SCENARIOS, SMALL, quick, rejection_rates
 
 _SIMULATION = replace(SMALL, coupling=1, group_effect=0.5)

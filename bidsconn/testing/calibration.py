@@ -14,11 +14,11 @@ import pandas as pd
 from bidsconn.context import Context
 from bidsconn.errors import Skip
 from bidsconn.model.cohort import Cohort
-from bidsconn.model.result import ALPHA
 from bidsconn.plugin.dispatch import is_p_value
 from bidsconn.plugin.records import Analysis
 from bidsconn.plugin.registry import installed
 from bidsconn.simulate.cohort import Simulation
+from bidsconn.stats.pvalues import ALPHA
 
 SMALL = Simulation(subjects=32, regions=16, volumes=120, coupling=0)
 PERMUTATIONS = 99

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bidsconn import Regions, Table
 from bidsconn.plotting import COLORS, NULL_COLOR, null_histogram, regional_figure, subplots
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import PermutationTest
 from bidsconn_plugins.communication.predictors import BASELINES, LABELS
 
 
@@ -36,7 +36,7 @@ def maps(regions: Regions, table: Table) -> Figure:
     return regional_figure(regions, values)
 
 
-def tests(group: Outcome, specificity: Outcome | None) -> Figure:
+def tests(group: PermutationTest, specificity: PermutationTest | None) -> Figure:
     """Each test that could be run, against its null."""
     given = {"Best R², mean SC and mean FC": group, "r with own SC − r with another's": specificity}
     run = {label: test for label, test in given.items() if test}

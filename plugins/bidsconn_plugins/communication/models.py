@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from bidsconn import Cohort, Context, Matrices, Skip, some
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import PermutationTest
 from bidsconn_plugins.communication import Options, nulls, passes
 from bidsconn_plugins.communication.predictors import Predictors
 from bidsconn_plugins.communication.regression import best_fit, held_out_r2
@@ -39,10 +39,10 @@ class Models:
     n_folds: int
     eigenmode_share: float
     decoupling: np.ndarray
-    group: Outcome
+    group: PermutationTest
     matched: str
     matches: np.ndarray
-    specificity: Outcome | None
+    specificity: PermutationTest | None
 
 
 def fit(cohort: Cohort, options: Options, context: Context) -> Models:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bidsconn import Context, Regions, to_edges
-from bidsconn.stats import Design
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import Design, PermutationTest
 from bidsconn.stats.spatial import DistanceTrend, relabellings
 from bidsconn.stats.surrogates import Surrogates
 
@@ -15,7 +14,7 @@ BATCH_EDGES = 2**21
 
 def relabelling_test(
     predictors: np.ndarray, fc: np.ndarray, regions: Regions, count: int, context: Context
-) -> Outcome:
+) -> PermutationTest:
     """The largest R² of centred (predictors, edges) with FC, choosing anew under each relabelling.
 
     FC keeps its trend with distance, so that only what SC adds to distance counts.
@@ -35,12 +34,12 @@ def relabelling_test(
     orders = relabellings(regions, count, context.rng("communication", "regions"))
     batches = np.array_split(orders, min(count, 1 + count * len(fc) // BATCH_EDGES))
     batches.insert(0, np.arange(len(regions))[None])
-    return Outcome.of(np.concatenate(context.map(largest, batches, threads=True)))
+    return PermutationTest.of(np.concatenate(context.map(largest, batches, threads=True)))
 
 
 def specificity_test(
     matches: np.ndarray, design: Design, count: int, rng: np.random.Generator
-) -> Outcome | None:
+) -> PermutationTest | None:
     """How much better each row's SC fits its own column's FC than another's, after adjusting.
 
     `matches` is linear in both sides, so adjusting it adjusts them. None if too few people can
@@ -57,4 +56,4 @@ def specificity_test(
     if (orders == people).all(axis=1).mean() >= 0.05:
         return None
     sums = adjusted[people, np.vstack([people, orders])].sum(axis=1)
-    return Outcome.of(sums / np.linalg.norm(rotation) ** 2)
+    return PermutationTest.of(sums / np.linalg.norm(rotation) ** 2)

@@ -19,7 +19,7 @@ from bidsconn import (
     deferred,
     to_matrix,
 )
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import PermutationTest
 from bidsconn_plugins.coupling import Options, prose, tables
 from bidsconn_plugins.coupling.correlation import mean, sd
 from bidsconn_plugins.coupling.measurements import (
@@ -43,7 +43,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     if all(test.p is None for test in within.tests.values()):
         raise Skip("nobody's SC and FC both vary over edges or regions", "Check the matrices.")
     across = measure_across(cohort, options, context) if cohort.design.dof >= LEAST_DOF else None
-    untested = Outcome(np.nan, np.empty(0), None)
+    untested = PermutationTest(np.nan, np.empty(0), None)
     tests = within.tests | {"across_roi_r": across.test if across else untested}
     spreads = {name: float(sd(values)) for name, values in within.people.items()}
     spreads["across_roi_r"] = float(sd(across.region_r)) if across else np.nan
@@ -88,7 +88,10 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
 
 
 def _summary(
-    tests: dict[str, Outcome], spreads: dict[str, float], within: Within, across: Across | None
+    tests: dict[str, PermutationTest],
+    spreads: dict[str, float],
+    within: Within,
+    across: Across | None,
 ) -> dict[str, Any]:
     summary: dict[str, Any] = {}
     for name, test in tests.items():

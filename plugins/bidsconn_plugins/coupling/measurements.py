@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsconn import Cohort, Context, to_matrix
-from bidsconn.stats import fdr, tail_p
+from bidsconn.stats import PermutationTest, fdr, tail_p
 from bidsconn.stats.consensus import incident_edges
 from bidsconn.stats.matching import matched
-from bidsconn.stats.outcome import Outcome
 from bidsconn.stats.spatial import relabellings
 from bidsconn.stats.surrogates import Surrogates
 from bidsconn_plugins.coupling import Options, across, within
@@ -29,7 +28,7 @@ BLOCK_VALUES = 2**21
 class Within:
     """`people` has a value per person for each statistic; `regional` is (people, regions)."""
 
-    tests: dict[str, Outcome]
+    tests: dict[str, PermutationTest]
     people: dict[str, np.ndarray]
     regional: np.ndarray
     regional_null: np.ndarray
@@ -40,7 +39,7 @@ class Within:
 class Across:
     """Values per region and per edge, NaN where there was no test."""
 
-    test: Outcome
+    test: PermutationTest
     region_r: np.ndarray
     region_null: np.ndarray
     region_p: np.ndarray
@@ -86,7 +85,10 @@ def measure_within(cohort: Cohort, options: Options, context: Context) -> Within
     values, regional, baselines = (np.array(part) for part in zip(*results, strict=True))
     people = dict(zip(within.STATISTICS, values[:, :, 0].T, strict=True))
     people |= {"edge_r_mismatched": baselines[:, 0], "edge_r_distance": baselines[:, 1]}
-    tests = {name: Outcome.of(mean(values[:, k]), TIE) for k, name in enumerate(within.STATISTICS)}
+    tests = {
+        name: PermutationTest.of(mean(values[:, k]), TIE)
+        for k, name in enumerate(within.STATISTICS)
+    }
     degree = to_matrix((sc != 0).mean(axis=0)).sum(axis=1)
     chance = mean(regional[:, 1:].reshape(-1, len(degree)))
     return Within(tests, people, regional[:, 0], chance, degree)
@@ -116,4 +118,4 @@ def measure_across(cohort: Cohort, options: Options, context: Context) -> Across
     blocks = [slice(start, start + step) for start in range(0, sc.shape[1], step)]
     rho, p = np.hstack(context.map(test_edges, blocks, "coupling by edge", threads=True))
     regions = r[:, 0], mean(r[:, 1:].T), region_p, fdr(region_p)
-    return Across(Outcome.of(mean(r), TIE), *regions, rho, p, fdr(p))
+    return Across(PermutationTest.of(mean(r), TIE), *regions, rho, p, fdr(p))

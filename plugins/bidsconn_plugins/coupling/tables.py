@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bidsconn import Cohort, Table, edge_indices
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import PermutationTest
 from bidsconn_plugins.coupling.correlation import mean, sd
 from bidsconn_plugins.coupling.measurements import Across, Within
 
@@ -22,7 +22,7 @@ MEANINGS = {
 }
 
 
-def statistics_table(tests: dict[str, Outcome], spreads: dict[str, float]) -> Table:
+def statistics_table(tests: dict[str, PermutationTest], spreads: dict[str, float]) -> Table:
     """Every test beside its null."""
     rows = [
         (name, test.value, spreads[name], test.null, test.p, MEANINGS[name])

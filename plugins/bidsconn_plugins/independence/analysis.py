@@ -20,7 +20,7 @@ from bidsconn import (
     deferred,
     to_edges,
 )
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import PermutationTest
 from bidsconn_plugins.independence import Options, products, prose
 from bidsconn_plugins.independence.adjustment import Adjustment
 from bidsconn_plugins.independence.permuting import permutation_test
@@ -41,7 +41,7 @@ class _Tests:
 
     options: Options
     context: Context
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    outcomes: dict[str, PermutationTest] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
     exact_mmd: bool | None = None
@@ -117,14 +117,14 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     )
 
 
-def _summary(outcomes: dict[str, Outcome]) -> Iterator[tuple[str, float | None]]:
+def _summary(outcomes: dict[str, PermutationTest]) -> Iterator[tuple[str, float | None]]:
     for name in prose.TESTS:
         found = outcomes.get(name)
         values = (found.value, found.null, found.p) if found else (None,) * 3
         yield from zip((name, f"{name}_null", f"{name}_p"), values, strict=True)
 
 
-def _table(outcomes: dict[str, Outcome]) -> Table:
+def _table(outcomes: dict[str, PermutationTest]) -> Table:
     rows = [
         (name, found.value, found.null, found.p, len(found.draws), prose.TESTS[name])
         for name, found in outcomes.items()

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bidsconn.plotting import null_histogram, scatter, subplots
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import PermutationTest
 from bidsconn_plugins.independence.prose import TESTS
 
 
-def draw_nulls(outcomes: dict[str, Outcome]) -> Figure:
+def draw_nulls(outcomes: dict[str, PermutationTest]) -> Figure:
     """Each statistic against its null."""
     figure, panels = subplots(-(-len(outcomes) // 3), min(3, len(outcomes)), (3.3, 2.5))
     for panel, (name, found) in zip(panels, outcomes.items(), strict=False):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bidsconn import Context
-from bidsconn.stats import Design, permutation_p, tail_p
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import Design, PermutationTest, permutation_p, tail_p
 from bidsconn_plugins.independence.statistics import Statistics
 
 # In pairs of people visited: the work before any early stop, and that of one task.
@@ -17,7 +16,7 @@ ENOUGH_EXCEEDANCES = 40
 
 def permutation_test(
     statistics: Statistics, design: Design, permutations: int, context: Context
-) -> list[Outcome]:
+) -> list[PermutationTest]:
     """Test each statistic, doubling the draws until there are `permutations` or all are settled.
 
     One is settled when many draws exceed it, or when by the fitted tail of its null none of the
@@ -46,4 +45,6 @@ def permutation_test(
             p = np.where(unreachable, 1 / (permutations + 1), p)
             break
         goal *= 2
-    return [Outcome(float(v), d, float(q)) for v, d, q in zip(observed, null.T, p, strict=True)]
+    return [
+        PermutationTest(float(v), d, float(q)) for v, d, q in zip(observed, null.T, p, strict=True)
+    ]

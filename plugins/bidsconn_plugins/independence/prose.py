@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from bidsconn import Cohort
-from bidsconn.stats import Design
+from bidsconn.stats import Design, PermutationTest
 from bidsconn.stats.matching import describe
-from bidsconn.stats.outcome import Outcome
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.independence import Options
 from bidsconn_plugins.independence.adjustment import Adjustment
@@ -55,7 +54,7 @@ def methods(
     cohort: Cohort,
     options: Options,
     exact: bool | None,
-    outcomes: dict[str, Outcome],
+    outcomes: dict[str, PermutationTest],
     adjust: Adjustment,
 ) -> str:
     """The paragraph for a manuscript. `exact` is None if there was no MMD."""

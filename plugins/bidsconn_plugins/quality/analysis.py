@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_edges, to_matrix
-from bidsconn.stats import permutation_p
-from bidsconn.stats.outcome import Outcome
+from bidsconn.stats import PermutationTest, permutation_p
 from bidsconn_plugins.quality import Options
 from bidsconn_plugins.quality.qcfc import qc_fc
 
@@ -43,13 +42,13 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         result.figures.append(Figure("motion", "Head motion.", lambda: _draw(moved, None, None)))
         return result
 
-    size = Outcome.of(found.size)
+    size = PermutationTest.of(found.size)
     result.summary |= {"qcfc": size.value, "qcfc_null": size.null, "qcfc_p": size.p}
     label = "Trace of head motion in FC (mean absolute QC-FC correlation)"
     result.findings.append(Finding(label, size.value, size.null, size.p, detail="Less is better."))
     if np.isfinite(found.distance_r[0]):
         r, draws = found.distance_r[0], found.distance_r[1:]
-        trend = Outcome(r, draws, permutation_p(abs(r), np.abs(draws)))
+        trend = PermutationTest(r, draws, permutation_p(abs(r), np.abs(draws)))
         result.summary |= {"distance_r": r, "distance_r_null": trend.null, "distance_r_p": trend.p}
         label = "Correlation of QC-FC with distance"
         result.findings.append(Finding(label, r, trend.null, trend.p))
