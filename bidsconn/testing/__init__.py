@@ -3,7 +3,18 @@
 ``bidsconn.testing.fixtures`` offers them to pytest.
 """
 
-from bidsconn.testing.calibration import SCENARIOS, Scenario, rejection_rates
+from bidsconn.simulate.brain import brain_regions
+from bidsconn.testing.calibration import rejection_rates
 from bidsconn.testing.conformance import Outcome, check
+from bidsconn.testing.scenarios import SCENARIOS, Scenario, brain_cohort, null_cohort
 
-__all__ = ["SCENARIOS", "Outcome", "Scenario", "check", "rejection_rates"]
+__all__ = [
+    "SCENARIOS",
+    "Outcome",
+    "Scenario",
+    "brain_cohort",
+    "brain_regions",
+    "check",
+    "null_cohort",
+    "rejection_rates",
+]
