@@ -27,7 +27,9 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     for key, value in values.items():
         name = str(key).replace("-", "_")
         if name in types:
-            if value is not None:
+            if name == "covariates" and isinstance(value, list | tuple) and not value:
+                flags[name] = ["none"]
+            elif value is not None:
                 flags[name] = _as_text(value, types[name])
         elif name == "options" and isinstance(value, Mapping):
             options |= build_settings(value).options

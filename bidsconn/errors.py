@@ -83,6 +83,10 @@ class Lacking(Skip):
     """Data were asked for that someone lacks, as happens when a need is not declared."""
 
 
+class Confounded(Skip):
+    """What is adjusted for by default nearly determines the variable under test."""
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """Word the remedy for an unknown name: the nearest choice, else the choices."""
     known = {choice.lower(): choice for choice in sorted(choices)}

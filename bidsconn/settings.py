@@ -79,11 +79,21 @@ class Settings:
     groups: tuple[str, ...] = _flag(
         (), PEOPLE, "GROUP", "the reference group and the other, to compare and classify"
     )
-    covariates: tuple[str, ...] = _flag((), PEOPLE, "COL", "columns to adjust for")
+    covariates: tuple[str, ...] = _flag(
+        (), PEOPLE, "COL", "columns to adjust for, or 'none' (default: age, sex or gender, mean_fd)"
+    )
     categorical: tuple[str, ...] = _flag((), PEOPLE, "COL", "numeric columns that are factors")
-    site_column: str | None = _flag(None, PEOPLE, "COL", "adjust for sites and permute within them")
+    site_column: str | None = _flag(
+        None,
+        PEOPLE,
+        "COL",
+        "sites to adjust for and permute within, or 'none' (default: site or site_id)",
+    )
     family_column: str | None = _flag(
-        None, PEOPLE, "COL", "keep families whole in permutations and folds"
+        None,
+        PEOPLE,
+        "COL",
+        "families to keep whole in tests and folds, or 'none' (default: family or family_id)",
     )
 
     nprocs: int | None = _flag(

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bidsconn.errors import Lacking, Skip, UsageError, suggest
+from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.edges import edge_indices, to_edges
 from bidsconn.model.matrices import Matrices
 from bidsconn.model.participant import Participant
@@ -49,6 +50,8 @@ class Cohort:
         self.ids = tuple(study.people[row].id for row in self._draw.people)
         self.regions: Regions = study.atlas.regions.take(self._draw.regions)
         self.left_out = self._draw.left_out
+        # What an analysis asked of this cohort and of its parts, the variable under test first.
+        self._adjustments: list[Adjustment] = []
 
     @classmethod
     def from_arrays(
@@ -78,6 +81,7 @@ class Cohort:
         **settings
             Group-level options as in a configuration file: ``covariates=["age"]``,
             ``site_column``, ``family_column``, ``group_column``, ``sc_measure``, ``random_seed``...
+            By default the site, family, age, sex and motion in `phenotypes` are adjusted for.
         """
         from bidsconn.api.arrays import study_from_arrays
 
@@ -117,18 +121,52 @@ class Cohort:
         is_factor = self._study.roles.is_factor(self.phenotypes, column)
         return levels(self.phenotypes[column]) if is_factor else None
 
+    def variable(self, column: str) -> pd.Series:
+        """A column as it is tested: floats or levels, NaN where missing."""
+        texts = self.factor(column)
+        if texts is None:
+            return self.phenotypes[column].astype(float).where(np.isfinite)
+        return pd.Series(texts, self.phenotypes.index, dtype=object).mask(texts == "")
+
+    @cached_property
+    def adjustment(self) -> Adjustment:
+        """The columns behind `design`, and the defaults that were dropped."""
+        roles = self._study.roles
+        return Adjustment.of(self.phenotypes, roles, roles.group_column)
+
     @cached_property
     def design(self) -> Design:
-        """The covariates, sites and families: adjust, permute and split through it."""
-        return self._study.roles.design(self.phenotypes)
+        """The covariates, sites and families: adjust, permute and split through it.
 
-    @property
+        It never holds the group column. To test another column, use `design_for`.
+        """
+        self._adjustments.append(self.adjustment)
+        return self.adjustment.design
+
+    def design_for(self, column: str) -> Design:
+        """Everyone's design for a test of `column`, which is then no covariate and no default.
+
+        Raises `Skip` if the column can hardly be told from what is adjusted for by default.
+        """
+        study, tested = self._study, self.variable(column)
+        adjustment = Adjustment.of(self.phenotypes, study.roles, column, tested.notna().to_numpy())
+        if column == study.roles.group_column:
+            tested = tested.mask(study.group_labels[self._draw.people] < 0)
+        adjustment.check_separable(tested)
+        self._adjustments.insert(0, adjustment)
+        return adjustment.design
+
+    @cached_property
     def groups(self) -> Groups:
-        """The two groups. Declare the need ``groups``, or select with ``having("groups")``."""
+        """The two groups. Declare the need ``groups``, or select with ``having("groups")``.
+
+        Raises `Skip` if they can hardly be told from what is adjusted for by default.
+        """
         study = self._study
         labels = study.group_labels[self._draw.people]
         if (labels < 0).any():
             raise Lacking("not everyone is in one of two groups", "Select with having('groups').")
+        self.adjustment.check_separable(pd.Series(labels, dtype=float))
         names = study.roles.group_names(study.phenotypes)
         return Groups(str(study.roles.group_column), *names, labels)
 
@@ -149,14 +187,14 @@ class Cohort:
 
     def having(self, *needs: str) -> Cohort:
         """The people, and the regions, that meet further needs. Raises `Skip` if there are none."""
-        return Cohort(self._study, self._needs | set(needs), self._among)
+        return self._part(self._needs | set(needs), self._among)
 
     def take(self, people: ArrayLike) -> Cohort:
         """Select people by position or by a mask. They may share more regions than all did."""
         rows = self._draw.people[np.asarray(people)].tolist()
         if len(set(rows)) < len(rows):
             raise UsageError("a cohort holds each person once", "Resample its arrays instead.")
-        return Cohort(self._study, self._needs, rows)
+        return self._part(self._needs, rows)
 
     # Their connectivity
 
@@ -239,6 +277,8 @@ class Cohort:
         cohort = Cohort(self._study, {*analysis.needs, *also}, self._among)
         if len(cohort) < analysis.min_participants:
             raise Skip(f"it needs {analysis.min_participants} people, and there are {len(cohort)}")
+        if "groups" in analysis.needs:
+            _ = cohort.groups  # stops an analysis of groups that the defaults confound
         return cohort
 
     def feature(self, name: str) -> Feature:
@@ -274,6 +314,11 @@ class Cohort:
         values[rows < 0] = np.nan
         return replace(feature, values=values)
 
+    def _part(self, needs: Collection[str], among: Collection[int] | None) -> Cohort:
+        part = Cohort(self._study, needs, among)
+        part._adjustments = self._adjustments
+        return part
+
     def _run(self, analysis: Analysis, overrides: Mapping[str, Any]) -> Result:
         study = self._study
         options = study.choices.options_of(analysis, overrides)
@@ -287,6 +332,7 @@ class Cohort:
                     result = gather(analysis, self, options, study.context)
                 else:
                     result = call_analysis(analysis, self, options, study.context, len(self))
+            result = replace(result, adjustment=next(iter(self._adjustments), None))
             study.cache[key] = result, [analysis.name, *study.consulted[start:]]
         result, study.consulted[start:] = study.cache[key]
         return result

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from bidsconn.model.adjustment import Adjustment
+
 # The questions that open the group report.
 Topic = Literal["phenotype", "dependence", "function_from_structure", "structure_from_function"]
 
@@ -130,6 +132,8 @@ class Result:
         BibTeX entries for that paragraph.
     notes
         Sentences on what was not computed and why, or on what the reader must know.
+    adjustment
+        The columns of the design that the analysis used, if it used one. The core fills it in.
     """
 
     summary: dict[str, Any] = field(default_factory=dict)
@@ -141,6 +145,7 @@ class Result:
     methods: str = ""
     references: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    adjustment: Adjustment | None = field(default=None, repr=False, compare=False)
 
     def figure(self, name: str) -> matplotlib.figure.Figure:
         """Draw one of the figures."""

@@ -9,7 +9,17 @@ import numpy as np
 import pandas as pd
 
 from bidsconn.errors import UsageError, some, suggest
-from bidsconn.stats.design import Design
+
+# The value of an option that turns its default off.
+NONE = "none"
+# The columns that fill each role by default. Where people are few, the last roles are dropped.
+DEFAULTS = {
+    "site": ("site", "site_id"),
+    "family": ("family", "family_id"),
+    "age": ("age",),
+    "sex": ("sex", "gender"),
+    "mean_fd": ("mean_fd",),
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class Roles:
-    """Names of phenotype columns, and the two values of the group column."""
+    """Phenotype columns as the user named them, and the two values of the group column."""
 
     covariates: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -36,12 +46,14 @@ class Roles:
     @property
     def required(self) -> list[str]:
         """The columns without which a person is left out. One with no family is their own."""
-        return [*self.covariates, *filter(None, [self.site_column])]
+        return named(*self.covariates, self.site_column)
 
     def check(self, phenotypes: pd.DataFrame) -> None:
         """Refuse columns that the table does not have."""
-        named = [*self.required, *self.categorical, self.family_column, self.group_column]
-        for column in filter(None, named):
+        if len(named(*self.covariates)) not in (0, len(self.covariates)):
+            raise UsageError("--covariates has both columns and 'none'", "Give one or the other.")
+        columns = [*self.required, *self.categorical, *named(self.family_column), self.group_column]
+        for column in filter(None, columns):
             if column not in phenotypes:
                 remedy = suggest(column, phenotypes.columns)
                 raise UsageError(f"the phenotypes have no column '{column}'", remedy)
@@ -68,31 +80,16 @@ class Roles:
             raise UsageError("--groups names one group twice", "Name two different groups.")
         return reference, other
 
-    def design(self, phenotypes: pd.DataFrame) -> Design:
-        """Code the covariates, with one indicator per level of a factor after its first."""
-        columns: dict[str, Any] = {}
-        for name in self.covariates:
-            if self.is_factor(phenotypes, name):
-                values = levels(phenotypes[name])
-                columns |= {f"{name}={level}": values == level for level in np.unique(values)[1:]}
-            else:
-                columns[name] = phenotypes[name]
-        families = None
-        if self.family_column:
-            named = levels(phenotypes[self.family_column])
-            families = [name or f"\t{row}" for row, name in enumerate(named)]
-        return Design(
-            len(phenotypes),
-            np.array(list(columns.values()), float).T if columns else None,
-            sites=levels(phenotypes[self.site_column]) if self.site_column else None,
-            families=families,
-            covariate_names=list(columns),
-        )
-
     def is_factor(self, phenotypes: pd.DataFrame, name: str) -> bool:
         """Whether a column holds categories rather than quantities."""
         declared = name in (*self.categorical, self.site_column, self.family_column)
-        return declared or not pd.api.types.is_numeric_dtype(phenotypes[name])
+        is_label = name.casefold() in (*DEFAULTS["site"], *DEFAULTS["family"])
+        return declared or is_label or not pd.api.types.is_numeric_dtype(phenotypes[name])
+
+
+def named(*options: str | None) -> list[str]:
+    """The values of options that are columns: neither unset nor ``none``."""
+    return [name for name in options if name and name.casefold() != NONE]
 
 
 def levels(column: pd.Series) -> np.ndarray:

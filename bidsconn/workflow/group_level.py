@@ -15,6 +15,7 @@ from bidsconn.derivatives.results import Destination, write_result
 from bidsconn.derivatives.storage import fingerprint, locked, sweep, write_bytes, write_json
 from bidsconn.entities import as_label, parse_name
 from bidsconn.errors import BidsconnError, ExitCode, Skip, UsageError, exit_code, explain
+from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.cohort import Cohort
 from bidsconn.plugin.records import Analysis
 from bidsconn.plugin.registry import installed
@@ -134,7 +135,8 @@ def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figure
         sweep(to.folder, to.index.name.removesuffix("report.json"))
         stored.study.consulted.clear()
         cohort = Cohort(stored.study, analysis.needs).selected_for(analysis)
-        result, provenance = cohort.run(analysis), _provenance(stored, analysis, cohort)
+        result = cohort.run(analysis)
+        provenance = _provenance(stored, analysis, cohort, result.adjustment)
         section = write_result(to, name, result, cohort.regions, provenance, figures=figures)
         section.description, section.consulted = (
             analysis.description,
@@ -156,8 +158,12 @@ def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figure
     return section
 
 
-def _provenance(stored: StoredStudy, analysis: Analysis, cohort: Cohort) -> dict[str, Any]:
+def _provenance(
+    stored: StoredStudy, analysis: Analysis, cohort: Cohort, adjustment: Adjustment | None
+) -> dict[str, Any]:
     study, kept = stored.study, set(cohort.regions)
+    used = adjustment or Adjustment(None, cohort.phenotypes)
+    roles = asdict(study.roles) | used.recorded()
     return {
         "Options": {
             **study.choices.recorded(analysis, {}),
@@ -168,7 +174,7 @@ def _provenance(stored: StoredStudy, analysis: Analysis, cohort: Cohort) -> dict
             },
             **study.choices.describe(),
             "sc_measure": study.sc_measure,
-            **{key: value for key, value in asdict(study.roles).items() if value},
+            **{key: value for key, value in roles.items() if value},
             "random_seed": study.context.seed,
         },
         "Plugin": study.choices.registry.provider(analysis),

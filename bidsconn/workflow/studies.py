@@ -22,7 +22,7 @@ from bidsconn.errors import BidsconnError, ExitCode, UsageError
 from bidsconn.files.phenotypes import Phenotypes, read_phenotypes
 from bidsconn.files.where import keep_where
 from bidsconn.model.choices import Choices
-from bidsconn.model.roles import Roles
+from bidsconn.model.roles import Roles, named
 from bidsconn.model.study import Study
 from bidsconn.selection import Selection
 from bidsconn.settings import Settings
@@ -54,7 +54,7 @@ def load_studies(
     tables = [Path(path) for path in settings.participants] or _default_tables(datasets, inventory)
     phenotypes = read_phenotypes(tables, inventory.known)
     roles = part_of(settings, Roles)
-    for column in set(roles.covariates) - set(roles.categorical) - {"n_volumes", "mean_fd"}:
+    for column in set(named(*roles.covariates)) - set(roles.categorical) - {"n_volumes", "mean_fd"}:
         phenotypes.check_covariate(column)
     scopes = _scopes(inventory, selection_of(settings))
     loaded = _collect(

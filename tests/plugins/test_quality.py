@@ -33,9 +33,16 @@ def test_qcfc_is_the_partial_correlation_in_those_who_have_motion():
     assert result.figure("motion").axes
 
 
-@pytest.mark.parametrize(("edges", "covariates"), [(NOISE[[0] * 30], []), (NOISE, ["mean_fd"])])
-def test_nothing_is_tested_where_nothing_varies(edges, covariates):
-    result = run(edges, covariates=covariates)
+@pytest.mark.parametrize("covariates", [None, ["mean_fd", "age"]])
+def test_motion_is_never_adjusted_for_itself_and_is_a_warning(covariates):
+    result = run(NOISE + MOTION[:, None], np.r_[-9999, MOTION[1:]], covariates=covariates)
+    assert result.adjustment.covariates == ["age"]
+    assert result.summary["qcfc"] > 0.8
+    assert all(finding.harmful for finding in result.findings)
+
+
+def test_nothing_is_tested_where_nothing_varies():
+    result = run(NOISE[[0] * 30])
     assert result.summary["qcfc_p"] is None and not result.findings
     assert "QC-FC needs" in result.notes[0]
 

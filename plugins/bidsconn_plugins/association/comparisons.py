@@ -82,7 +82,7 @@ class Inquiry:
             raise Skip(cause, "Choose another with --set association.features=NAME.")
         if not present.all():
             self.notes.append(f"Left out, with no '{name}': {some(phenotype.ids[~present])}.")
-        model = phenotype.model(self.cohort.design, present)
+        model = phenotype.model(self.cohort.design_for(phenotype.column), present)
         values = _rows(values, model.people)
         if self.options.combat:
             values = combat(values, model.design)
@@ -115,7 +115,7 @@ class Inquiry:
         found = [replace(change, reliability=reliability)]
         if self.phenotype:
             try:
-                model = self.phenotype.model(cohort.design, both)
+                model = self.phenotype.model(cohort.design_for(self.phenotype.column), both)
                 changes = _rows(changes, model.people[both])
                 found.append(self._compare(name, feature, "interaction", changes, model, session))
             except Skip as skip:

@@ -64,12 +64,12 @@ class Phenotype:
         return self.values.dtype.kind == "U"
 
     def model(self, design: Design, among: np.ndarray) -> Model:
-        """The model for the people of a mask. Raises `Skip` if it cannot be tested in them."""
+        """The model for the people of a mask, given the cohort's `design_for` this column.
+
+        Raises `Skip` if it cannot be tested in them.
+        """
         people, notes = self._usable(among)
-        design, values = (
-            self._not_adjusted_for_itself(design, notes).take(people),
-            self.values[people],
-        )
+        design, values = design.take(people), self.values[people]
         if self.is_factor:
             counts = Counter(values.tolist())
             reference = self.reference or max(sorted(counts), key=counts.__getitem__)
@@ -128,20 +128,6 @@ class Phenotype:
                 f"{some(found[few], 10)}."
             )
         return people & np.isin(self.values, found[~few]), notes
-
-    def _not_adjusted_for_itself(self, design: Design, notes: list[str]) -> Design:
-        names = design.covariate_names
-        kept = [name != self.column and not name.startswith(f"{self.column}=") for name in names]
-        if all(kept):
-            return design
-        notes.append(f"'{self.column}' is the phenotype, so here it is not also a covariate.")
-        return Design(
-            design.n,
-            design.covariates[:, kept],
-            sites=design.site_names[design.sites],
-            families=design.families,
-            covariate_names=[name for name, keep in zip(names, kept, strict=True) if keep],
-        )
 
     def _check(self, contrast: Contrast, design: Design) -> list[str]:
         """Refuse a contrast that sites and covariates account for, and name them if nearly so."""

@@ -19,9 +19,12 @@ LEAST_DOF = 4
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Describe motion, and test whether FC follows it."""
-    if "mean_fd" not in cohort.phenotypes or cohort.factor("mean_fd") is not None:
+    column = next((name for name in cohort.phenotypes if name.casefold() == "mean_fd"), None)
+    column = "mean_fd" if "mean_fd" in cohort.phenotypes else column
+    if column is None or cohort.factor(column) is not None:
         raise Skip("head motion is unknown", "Add a column mean_fd to the phenotypes.")
-    motion = cohort.phenotypes["mean_fd"].to_numpy(float)
+    motion = cohort.phenotypes[column].to_numpy(float)
+    motion = np.where(motion < 0, np.nan, motion)  # a code for "missing", such as -9999
     known = np.isfinite(motion)
     if not known.any():
         raise Skip("head motion is unknown", "Fill the column mean_fd of the phenotypes.")
@@ -31,7 +34,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     for name in ("qcfc", "distance_r"):
         result.summary |= dict.fromkeys([name, f"{name}_null", f"{name}_p"])
     lengths = None if cohort.regions.distances is None else to_edges(cohort.regions.distances)
-    moved, design, found = motion[known], cohort.design.take(known), None
+    moved, design, found = motion[known], cohort.design_for(column).take(known), None
     if design.dof >= LEAST_DOF and design.residualize(moved).std() > 1e-7 * moved.max():
         orders = design.permutations(options.permutations, context.rng("qcfc"))
         found = qc_fc(cohort.fc.edges, motion, lengths, design, orders)
@@ -45,13 +48,17 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     size = PermutationTest.of(found.size)
     result.summary |= {"qcfc": size.value, "qcfc_null": size.null, "qcfc_p": size.p}
     label = "Trace of head motion in FC (mean absolute QC-FC correlation)"
-    result.findings.append(Finding(label, size.value, size.null, size.p, detail="Less is better."))
+    result.findings.append(
+        Finding(label, size.value, size.null, size.p, detail="Less is better.", harmful=True)
+    )
     if np.isfinite(found.distance_r[0]):
         r, draws = found.distance_r[0], found.distance_r[1:]
         trend = PermutationTest(r, draws, permutation_p(abs(r), np.abs(draws)))
         result.summary |= {"distance_r": r, "distance_r_null": trend.null, "distance_r_p": trend.p}
         label = "Correlation of QC-FC with distance"
-        result.findings.append(Finding(label, r, trend.null, trend.p))
+        result.findings.append(
+            Finding(label, r, trend.null, trend.p, small_below=0.05, harmful=True)
+        )
     else:
         result.notes.append("QC-FC was not related to distance: that needs region coordinates.")
     result.matrices["qcfc"] = to_matrix(found.r, np.nan)

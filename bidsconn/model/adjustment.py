@@ -1,0 +1,223 @@
+"""What a cohort is adjusted for: the columns that the user named, and the defaults that fit."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bidsconn.errors import Confounded
+from bidsconn.model import defaults
+from bidsconn.model.roles import DEFAULTS, NONE, Roles, levels, named
+from bidsconn.stats.design import Design
+
+# Cross-validation trains on little over half of a cohort, and needs degrees of freedom there. So
+# a design has room for one column per two people, after the first few.
+RESERVED_PEOPLE, PEOPLE_PER_COLUMN = 11, 2
+# Enough for five folds of each of two groups.
+FEWEST_FAMILIES = 10
+# The share of a tested variable's variance that the defaults may explain.
+MOST_EXPLAINED = 0.8
+UNDER_TEST = "it is the variable under test"
+
+
+@dataclass
+class Adjustment:
+    """The columns behind a `Design`.
+
+    Attributes
+    ----------
+    tested
+        The column under test, which is no covariate here.
+    values
+        Each column in use: floats for a quantity, text for a factor. Gaps are filled.
+    unasked
+        The sites and covariates that are here by default.
+    dropped
+        Why each column that would otherwise be used is not.
+    gaps
+        How many people lack each default column that is used.
+    """
+
+    tested: str | None
+    values: pd.DataFrame
+    site_column: str | None = None
+    family_column: str | None = None
+    covariates: list[str] = field(default_factory=list)
+    unasked: list[str] = field(default_factory=list)
+    dropped: dict[str, str] = field(default_factory=dict)
+    gaps: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        phenotypes: pd.DataFrame,
+        roles: Roles,
+        tested: str | None,
+        among: np.ndarray | None = None,
+    ) -> Adjustment:
+        """Choose the columns for a test of `tested` in the people of a mask (default: all)."""
+        among = np.ones(len(phenotypes), bool) if among is None else among
+        chosen = cls(tested, pd.DataFrame(index=phenotypes.index))
+        chosen.covariates = [name for name in named(*roles.covariates) if name != tested]
+        chosen.site_column = next(iter(named(roles.site_column)), None)
+        chosen.family_column = next(iter(named(roles.family_column)), None)
+        for name in named(*chosen.covariates, chosen.site_column, chosen.family_column):
+            column = phenotypes[name]
+            is_factor = roles.is_factor(phenotypes, name)
+            chosen.values[name] = levels(column) if is_factor else column.astype(float)
+        if tested in roles.covariates:
+            chosen.dropped[str(tested)] = UNDER_TEST
+        for role, name, values in _offers(phenotypes, roles):
+            if tested in defaults.candidates(role, phenotypes.columns):
+                chosen.dropped[name] = UNDER_TEST
+            elif role == "family":
+                chosen._offer_family(name, values)
+            else:
+                chosen._offer(role, name, values, among)
+        return chosen
+
+    @property
+    def columns(self) -> list[str]:
+        """The site and the covariates."""
+        return named(self.site_column, *self.covariates)
+
+    @cached_property
+    def design(self) -> Design:
+        """The columns coded as numbers."""
+        return self._design(without=())
+
+    def recorded(self) -> dict[str, Any]:
+        """What is used, under the names of the options."""
+        return {
+            "covariates": self.covariates,
+            "site_column": self.site_column,
+            "family_column": self.family_column,
+        }
+
+    def describe(self) -> str:
+        """Sentences on what is adjusted for, what is not, and what was filled in."""
+        sentences = [f"Adjusted for {', '.join(self.columns) or 'nothing'}."]
+        if self.family_column:
+            sentences.append(f"Families ('{self.family_column}') were kept whole.")
+        for reason in dict.fromkeys(self.dropped.values()):
+            names = [name for name, own in self.dropped.items() if own == reason]
+            sentences.append(f"Not adjusted for {', '.join(names)}: {reason}.")
+        if self.gaps:
+            counts = ", ".join(f"{count} of {name}" for name, count in self.gaps.items())
+            sentences.append(f"Missing values were filled in: {counts}.")
+        return " ".join(sentences)
+
+    def check_separable(self, tested: pd.Series) -> None:
+        """Raise `Confounded` if the defaults nearly determine the tested values."""
+        known = tested.notna().to_numpy()
+        if not self.unasked or tested.nunique() < 2:
+            return
+        coded = pd.get_dummies(tested[known].to_frame()).to_numpy(float)
+
+        def unexplained(without: Collection[str]) -> float:
+            return float((self._design(without).take(known).residualize(coded) ** 2).sum())
+
+        total, left = unexplained(self.unasked), unexplained(())
+        if total < 1e-12 * (coded**2).sum():
+            return  # the columns that the user named leave nothing, and the analysis will say so
+        culprits: list[str] = []
+        while unexplained(culprits) < (1 - MOST_EXPLAINED) * total:
+            rest = [name for name in self.unasked if name not in culprits]
+            culprits.append(max(rest, key=lambda name: unexplained([*culprits, name])))
+        if culprits:
+            raise Confounded(
+                f"'{self.tested}' can hardly be told from {' and '.join(culprits)} (the default "
+                f"adjustment explains {1 - left / total:.0%} of its variance)",
+                f"To adjust all the same, run the command again with `{self._flags(())}`; "
+                f"to test without that adjustment, with `{self._flags(culprits)}`.",
+            )
+
+    def _offer(self, role: str, name: str, values: pd.Series, among: np.ndarray) -> None:
+        """Take a default site or covariate, if it varies and there are people enough."""
+        complete = defaults.filled(values, among)
+        used = sum(_cost(self.values[column][among]) for column in self.columns)
+        if complete[among].nunique() < 2:
+            if values[among].nunique() > 1:
+                self.dropped[name] = "too few people share each value"
+        elif used + _cost(complete[among]) > (among.sum() - RESERVED_PEOPLE) // PEOPLE_PER_COLUMN:
+            self.dropped[name] = f"{among.sum()} people are too few"
+        else:
+            self.values[name] = complete
+            self.unasked.append(name)
+            if missing := int(values[among].isna().sum()):
+                self.gaps[name] = missing
+            if role == "site":
+                self.site_column = name
+            else:
+                self.covariates.append(name)
+
+    def _offer_family(self, name: str, values: pd.Series) -> None:
+        """Take default families, if anyone has a relative and there are families enough."""
+        count = values.nunique() + values.isna().sum()
+        if count == len(values):
+            return
+        if count < FEWEST_FAMILIES:
+            self.dropped[name] = f"{count} families are too few"
+        else:
+            self.values[name], self.family_column = values.fillna(""), name
+
+    def _design(self, without: Collection[str]) -> Design:
+        """One indicator per level of a factor after its first."""
+        columns: dict[str, Any] = {}
+        for name in self.covariates:
+            if name in without:
+                continue
+            values = self.values[name]
+            if values.dtype == float:
+                columns[name] = values
+            else:
+                columns |= {f"{name}={level}": values == level for level in sorted({*values})[1:]}
+        sites = families = None
+        if self.site_column and self.site_column not in without:
+            sites = self.values[self.site_column].to_numpy(str)
+        if self.family_column:
+            families = [own or f"\t{n}" for n, own in enumerate(self.values[self.family_column])]
+        return Design(
+            len(self.values),
+            np.array(list(columns.values()), float).T if columns else None,
+            sites=sites,
+            families=families,
+            covariate_names=list(columns),
+        )
+
+    def _flags(self, without: Collection[str]) -> str:
+        """The options that name the defaults in use, but for some."""
+        flags = []
+        if set(self.covariates) & set(self.unasked):
+            kept = [name for name in self.covariates if name not in without]
+            flags += ["--covariates", *(kept or [NONE])]
+        if self.site_column in self.unasked:
+            flags += ["--site-column", NONE if self.site_column in without else self.site_column]
+        return shlex.join(flags)
+
+
+def _offers(phenotypes: pd.DataFrame, roles: Roles) -> Iterator[tuple[str, str, pd.Series]]:
+    """The role, name and values of each default that no option replaces, by priority."""
+    options = {"site": roles.site_column, "family": roles.family_column}
+    taken = {*roles.covariates, roles.site_column, roles.family_column}
+    for role in DEFAULTS:
+        names = defaults.candidates(role, phenotypes.columns)
+        if options.get(role, roles.covariates) or taken & set(names):
+            continue
+        for name in names:
+            values = defaults.read(role, phenotypes[name], is_categorical=name in roles.categorical)
+            if values.nunique() > 1:
+                yield role, name, values
+                break
+
+
+def _cost(values: pd.Series) -> int:
+    """The degrees of freedom that a column takes: a quantity's square takes one too."""
+    distinct = values.nunique()
+    return min(distinct - 1, 2) if values.dtype == float else distinct - 1
