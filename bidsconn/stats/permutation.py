@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsconn.stats.missing import defined_mean
-from bidsconn.stats.pvalues import ALPHA, FEW_EXCEEDANCES, fdr, permutation_p, tail_p
+from bidsconn.stats.pvalues import ALPHA, FEW_EXCEEDANCES, exceedances, fdr, permutation_p, tail_p
+
+if TYPE_CHECKING:
+    from bidsconn.context import Context
+    from bidsconn.stats.design import Design
 
 FIRST_DRAWS = 100
+# In values visited: the work before any early stop, and that of one task.
+FIRST_WORK, TASK_WORK = 3e7, 2e7
+MOST_PER_TASK = 250
+
+# (orders, people) -> (orders, statistics)
+Statistics = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -41,12 +51,17 @@ class PermutationTest:
         the false discovery rate needs.
         """
         values = np.asarray(values, float)
-        sizes = np.abs(values) if two_sided else values
+        observed, null = values[0], values[1:]
+        if two_sided:
+            lowered = np.sign(observed) * np.maximum(np.abs(observed) - tie, 0)
+        else:
+            lowered = observed - tie
         if values.ndim > 1:
-            return cls(values[0], values[1:], tail_p(sizes[0] - tie, sizes[1:]))
-        is_defined = len(values) > 1 and not np.isnan(values[0])
-        p = float(permutation_p(sizes[0] - tie, sizes[1:])) if is_defined else None
-        return cls(float(values[0]), values[1:], p)
+            return cls(observed, null, tail_p(lowered, null, two_sided=two_sided))
+        if np.isnan(observed) or not len(null):
+            return cls(float(observed), null, None)
+        p = permutation_p(abs(lowered), abs(null)) if two_sided else permutation_p(lowered, null)
+        return cls(float(observed), null, float(p))
 
     @classmethod
     def untested(cls, value: float = np.nan) -> PermutationTest:
@@ -70,7 +85,7 @@ def permutation_test(
     permutations: int,
     *,
     first: int = FIRST_DRAWS,
-    tie: float = 0,
+    tie: ArrayLike = 0,
 ) -> PermutationTest:
     """Test a family of statistics, one-sided, drawing for each only until it `is_settled`.
 
@@ -87,33 +102,71 @@ def permutation_test(
         Draws within this of a statistic reach it.
     """
     values = np.asarray(observed, float)
-    lowered, p = values - tie, np.full(len(values), np.nan)
+    lowered, p = values - np.asarray(tie), np.full(len(values), np.nan)
     tested = pending = np.flatnonzero(~np.isnan(values))
-    null = common = draw(slice(0, min(first, permutations)), pending)
-    while True:
-        settled = is_settled(lowered[pending], null, permutations)
-        p[pending[settled]] = tail_p(lowered[pending[settled]], null[:, settled])
-        pending, null = pending[~settled], null[:, ~settled]
+    null = common = np.empty((0, len(tested)))
+    for some in rounds(permutations, first):
         if not len(pending):
             break
-        null = np.r_[null, draw(slice(len(null), min(2 * len(null), permutations)), pending)]
+        null = np.r_[null, draw(some, pending)]
         if len(pending) == len(tested):
             common = null
+        p[pending] = tail_p(lowered[pending], null)
+        is_open = ~is_settled(lowered[pending], null, permutations)
+        pending, null = pending[is_open], null[:, is_open]
     draws = np.full((len(common), len(values)), np.nan)
     draws[:, tested] = common
     return PermutationTest(values, draws, p)
+
+
+def permute_people(
+    statistics: Statistics, design: Design, permutations: int, context: Context, *, work: float
+) -> list[PermutationTest]:
+    """Test a few statistics of the people's order, each as a lone one, until all are settled.
+
+    `work` is the number of values that one order visits. P-values are counted. One that settles
+    beyond the reach of the remaining draws is the smallest that `permutations` could give.
+    """
+    observed = statistics(np.arange(design.n)[None])[0]
+    lowered = observed - 1e-5 * np.abs(observed)  # sums may be in single precision
+    step, null = int(np.clip(TASK_WORK / work, 1, MOST_PER_TASK)), np.empty((0, len(observed)))
+
+    def draw(task: range) -> np.ndarray:
+        return statistics(design.permutations(len(task), context.rng("people", task.start)))
+
+    for some in rounds(permutations, int(np.clip(FIRST_WORK / work, FIRST_DRAWS, 1000))):
+        tasks = [range(at, min(at + step, some.stop)) for at in range(some.start, some.stop, step)]
+        null = np.vstack([null, *context.map(draw, tasks, threads=True)])
+        if is_settled(lowered, null, permutations).all():
+            break
+    p = permutation_p(lowered, null)
+    p[exceedances(p, len(null)) == 0] = 1 / (permutations + 1)
+    return [
+        PermutationTest(float(value), draws, float(one))
+        for value, draws, one in zip(observed, null.T, p, strict=True)
+    ]
+
+
+def rounds(permutations: int, first: int = FIRST_DRAWS) -> Iterator[slice]:
+    """The draws between two looks at the results: `first` of them, then as many as are done."""
+    done = 0
+    while done < permutations:
+        goal = min(max(first, 2 * done), permutations)
+        yield slice(done, goal)
+        done = goal
 
 
 def is_settled(observed: np.ndarray, null: np.ndarray, permutations: int) -> np.ndarray:
     """Which of (tests,) statistics would keep their answer if all `permutations` were drawn.
 
     Those that so many draws reach that a p-value of 0.05 is three standard errors away; and those
-    so far out in the fitted tail that no remaining draw would reach them.
+    so far out in the fitted tail that no remaining draw would reach them. The first bound
+    only falls as draws are added, so a p-value that is counted on stopping there stays valid.
     """
     count = len(null)
     if count >= permutations:
         return np.ones(len(observed), bool)
-    reached = np.rint(permutation_p(observed, null) * (count + 1)) - 1
+    reached = exceedances(permutation_p(observed, null), count)
     enough = max(FEW_EXCEEDANCES, ALPHA * count + 3 * np.sqrt(ALPHA * (1 - ALPHA) * count))
     settled, unreached = reached >= enough, reached == 0
     if count >= FIRST_DRAWS:

@@ -28,16 +28,33 @@ def permutation_p(observed: ArrayLike, null: ArrayLike) -> Any:
     return np.where(np.isnan(values), np.nan, (1 + len(draws) - below) / (1 + len(draws)))[()]
 
 
-def tail_p(observed: ArrayLike, null: ArrayLike) -> Any:
+def tail_p(observed: ArrayLike, null: ArrayLike, *, two_sided: bool = False) -> Any:
     """`permutation_p`, continued below 1 / draws as FDR over many tests needs.
 
     Where few draws exceed the statistic, the p-value is that of a Pearson type III distribution
-    with the null's mean, variance and skewness.
+    with the null's mean, variance and skewness. No smooth curve foresees a null that takes few
+    values, or jumps now and then. So the p-value is at least the share of all the tests'
+    standardised draws that are as extreme. If `two_sided`, extreme means far from 0.
     """
-    values, draws = np.asarray(observed, float), np.asarray(null, float)
-    centred = draws - draws.mean(axis=0)
-    moments = draws.mean(axis=0), (centred**2).mean(axis=0), (centred**3).mean(axis=0)
-    return refine_tail(values, permutation_p(values, draws), len(draws), *moments)
+    values = np.asarray(observed, float).ravel()
+    draws = np.asarray(null, float).reshape(len(np.asarray(null)), len(values))
+    p = permutation_p(np.abs(values), np.abs(draws)) if two_sided else permutation_p(values, draws)
+    rare = exceedances(p, len(draws)) < FEW_EXCEEDANCES
+    if rare.any():
+        sides, sign = (2, np.sign(values[rare])) if two_sided else (1, 1)
+        some = sign * draws[:, rare]
+        centred = some - some.mean(axis=0)
+        squares = centred * centred
+        moments = some.mean(axis=0), squares.mean(axis=0), (squares * centred).mean(axis=0)
+        fitted = sides * refine_tail(sign * values[rare], p[rare], len(draws), *moments)
+        floor = np.minimum(_pooled_p(np.r_[[values], draws], rare, two_sided), p[rare])
+        p[rare] = np.clip(fitted, floor, 1)
+    return p.reshape(np.shape(observed))[()]
+
+
+def exceedances(p: ArrayLike, draws: int) -> Any:
+    """The number of draws that reached a statistic, from its `permutation_p`."""
+    return np.rint(np.multiply(p, draws + 1)) - 1
 
 
 def refine_tail(
@@ -56,10 +73,10 @@ def refine_tail(
         skewness = np.maximum(third_moment / variance**1.5, 0) + np.sqrt(6 / draws)
         shape = 4 / skewness**2
         fitted = gammaincc(shape, shape + (observed - mean) * np.sqrt(shape / variance))
-    exceedances = np.rint(p * (draws + 1)) - 1
+    reached = exceedances(p, draws)
     # The fit may not undercut what the count shows to be likely.
-    fitted = np.clip(fitted, np.maximum(exceedances / (2 * draws), np.finfo(float).tiny), 1)
-    return np.where((exceedances < FEW_EXCEEDANCES) & np.isfinite(fitted), fitted, p)[()]
+    fitted = np.clip(fitted, np.maximum(reached / (2 * draws), np.finfo(float).tiny), 1)
+    return np.where((reached < FEW_EXCEEDANCES) & np.isfinite(fitted), fitted, p)[()]
 
 
 def max_statistic_p(observed: ArrayLike, null_maxima: ArrayLike) -> np.ndarray:
@@ -87,6 +104,17 @@ def holm(p: ArrayLike) -> np.ndarray:
     corrected = np.full(len(values), np.nan)
     corrected[order] = np.maximum.accumulate(values[order] * np.arange(len(order), 0, -1))
     return np.minimum(corrected, 1)
+
+
+def _pooled_p(values: np.ndarray, tests: np.ndarray, two_sided: bool) -> np.ndarray:
+    """For some tests, the share of all standardised draws that reach the first row's score."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = (values - values.mean(axis=0)) / values.std(axis=0)
+    if two_sided:
+        scores = np.abs(scores)
+    observed, null = _less_rounding(scores[0, tests]), scores[1:]
+    extreme = np.sort(null[null >= np.fmin.reduce(observed)])
+    return (len(extreme) - np.searchsorted(extreme, observed)) / max(np.isfinite(null).sum(), 1)
 
 
 def _less_rounding(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,312 @@
+"""Whether people's own SC goes with their own FC for more than the sizes of their regions.
+
+A region that is larger in one person gathers more streamlines, and its series is less noisy. That
+scales all of its edges in both SC and FC, and so relates the two across people though wiring plays
+no part. A claim about people's own wiring must survive removing these per-region factors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from bidsconn.model.edges import edge_indices, to_matrix
+from bidsconn.stats.design import Design
+from bidsconn.stats.kernels import hsic
+from bidsconn.stats.permutation import PermutationTest, permute_people
+from bidsconn.stats.pvalues import ALPHA, significant
+
+if TYPE_CHECKING:
+    from bidsconn.context import Context
+    from bidsconn.model.cohort import Cohort
+    from bidsconn.model.result import Finding
+
+PERMUTATIONS = 9999
+# The share of the error rate that goes to the edge-for-edge test. The rest is the kernel test's.
+EDGE_SHARE = 0.8
+# The fewest degrees of freedom for a test, and for one that spends some on nonlinear effects.
+LEAST_DOF, AMPLE_DOF = 3, 12
+BLOCK_VALUES, BLOCKS_AT_ONCE = 2**21, 4
+
+Scale = Callable[[np.ndarray], np.ndarray]
+
+
+class RegionFactors:
+    """Fits and removes per-region factors about a `template` T, the cohort's mean edges.
+
+    A person's edge ij is fitted by T_ij (1 + m_i)(1 + m_j) + b_i + b_j. Noise attenuates a
+    correlation by such a product, and size shifts a log count by such a sum.
+    """
+
+    def __init__(self, template: np.ndarray) -> None:
+        self._template, self._size = template, len(to_matrix(template))
+        self._ends = first, second = edge_indices(self._size)
+        terms = np.c_[first, second, self._size + first, self._size + second].ravel()
+        scaled = template / (np.abs(template).max() or 1)
+        weights = np.c_[scaled, scaled, np.ones((len(template), 2))].ravel()
+        self._terms = csr_array((weights, terms, np.arange(0, len(terms) + 1, 4)))
+        gram = (self._terms.T @ self._terms).toarray()
+        self._inverse = np.linalg.pinv(gram, 1e-10, hermitian=True)
+        gains = np.linalg.pinv(gram[: self._size, : self._size], 1e-10, hermitian=True)
+        self._gains = gains / (np.abs(template).max() or 1)
+
+    def fit(self, edges: np.ndarray) -> np.ndarray:
+        """The factors of a few people's (people, edges), for `fitted`.
+
+        A first estimate of m gives the term T_ij m_i m_j. The rest is linear least squares.
+        """
+        deviations = edges - self._template
+        gains = np.clip((deviations @ self._terms)[:, : self._size] @ self._gains, -1, 1)
+        deviations -= self._products(gains, slice(None))
+        return np.c_[gains, deviations @ self._terms @ self._inverse]
+
+    def fitted(self, factors: np.ndarray, some: slice = slice(None)) -> np.ndarray:
+        """What the template and people's factors give at some of the edges."""
+        gains, linear = factors[:, : self._size], factors[:, self._size :]
+        return self._template[some] + self._products(gains, some) + linear @ self._terms[some].T
+
+    def remove(self, edges: np.ndarray) -> np.ndarray:
+        """What is left of a few people's (people, edges)."""
+        return edges - self.fitted(self.fit(edges))
+
+    def _products(self, gains: np.ndarray, some: slice) -> np.ndarray:
+        first, second = (gains.take(end[some], axis=1) for end in self._ends)
+        return self._template[some] * first * second
+
+
+class Residuals:
+    """Everyone's edges without their region factors, read by blocks of edges: ``self[0:500]``.
+
+    `edges` is (people, edges), and may be memory-mapped. `scale` is applied to it first.
+
+    Attributes
+    ----------
+    levels
+        Each person's mean edge, on that scale.
+    """
+
+    def __init__(self, edges: np.ndarray, scale: Scale = np.asarray) -> None:
+        self._edges, self._scale = edges, scale
+        blocks, total, levels = _blocks(*edges.shape), np.zeros(edges.shape[1]), []
+        for people in blocks:
+            values = scale(edges[people])
+            total += values.sum(axis=0)
+            levels.append(values.mean(axis=1))
+        self.levels = np.concatenate(levels)
+        self._model = RegionFactors(total / len(edges))
+        self._factors = np.vstack([self._model.fit(scale(edges[people])) for people in blocks])
+
+    def both(self, some: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Some edges with their factors, and without."""
+        values = self._scale(self._edges[:, some])
+        return values, values - self._model.fitted(self._factors, some)
+
+    def __getitem__(self, some: slice) -> np.ndarray:
+        return self.both(some)[1]
+
+
+def log_scale(sc: np.ndarray) -> Scale:
+    """A scale for (people, edges) SC that is logarithmic above its median weight, and keeps 0."""
+    sample = np.abs(sc[:: -(-sc.size // BLOCK_VALUES)])
+    unit = np.median(sample[sample > 0]) if sample.any() else 1.0
+    return lambda values: np.sign(values) * np.log1p(np.abs(values) / unit)
+
+
+def without_region_factors(edges: np.ndarray, *, log: bool = False) -> np.ndarray:
+    """Remove the cohort's mean and each person's `RegionFactors` from (people, edges).
+
+    Pass ``log=True`` for SC. The result is in single precision; `Residuals` gives it in blocks.
+    """
+    residuals = Residuals(edges, log_scale(edges) if log else np.asarray)
+    result = np.empty(edges.shape, np.float32)
+    for some in _blocks(*edges.shape[::-1]):
+        result[:, some] = residuals[some]
+    return result
+
+
+def specificity_test(
+    matches: np.ndarray, design: Design, permutations: int, context: Context
+) -> PermutationTest:
+    """How much better each row's SC fits its own column's FC than another's, after adjusting.
+
+    `matches` is (people, people) and linear in both sides, so adjusting it adjusts them. It is
+    untested if too few people can trade places, or if they do not differ on both sides.
+    """
+    design = design.with_squares()
+    if design.dof < LEAST_DOF:
+        return PermutationTest.untested()
+    rotation, rows = design.exchangeable()
+    adjusted = design.rotate(design.rotate(matches.T).T)
+    if np.linalg.norm(adjusted) <= 1e-9 * np.linalg.norm(matches):
+        return PermutationTest.untested()
+    adjusted *= rows.n / np.linalg.norm(rotation) ** 2
+    return _own_against_others(adjusted, rows, permutations, context)
+
+
+@dataclass(frozen=True)
+class OwnWiring:
+    """The test that a claim about people's own wiring must also pass.
+
+    Attributes
+    ----------
+    raw_r
+        The mean correlation, over edges, of how a person's SC and FC depart from the cohort's.
+    edges
+        The same without the region factors, and its test.
+    kernel
+        Whether people who are then alike in SC are alike in FC, at whichever edges: the unbiased
+        RV coefficient, and its test.
+    """
+
+    raw_r: float = np.nan
+    edges: PermutationTest = PermutationTest.untested()  # noqa: RUF009
+    kernel: PermutationTest = PermutationTest.untested()  # noqa: RUF009
+
+    @property
+    def p(self) -> float:
+        """The weighted Bonferroni p-value of the two tests; NaN if the data allow none."""
+        if self.edges.p is None:
+            return np.nan
+        return min(self.edges.p / EDGE_SHARE, (self.kernel.p or 1) / (1 - EDGE_SHARE), 1)
+
+    def gate(self, p: ArrayLike | None) -> Any:
+        """The larger of this test's p-value and a claim's own p-values or q-values."""
+        return np.maximum(np.asarray(p, float), self.p)[()]
+
+    def qualify(self, finding: Finding) -> Finding:
+        """A finding with its p-value gated, and with both correlations in its detail."""
+        if np.isnan(self.p):
+            why = "too few people or regions differ to tell wiring from regions' sizes"
+            return replace(finding, p=None, untestable=why)
+        sentences = [
+            finding.detail,
+            f"People's own SC and FC edges correlate at {self.raw_r:.3f}, and at "
+            f"{self.edges.value:.3f} without each person's per-region factors.",
+        ]
+        if significant(self.p) and not significant(self.edges.p / EDGE_SHARE):
+            sentences.append("Without them, people who are alike in SC are still alike in FC.")
+        elif finding.significant and not significant(self.p):
+            sentences.append(
+                "The relation does not survive their removal, so it may reflect regions' sizes or "
+                "signal quality."
+            )
+        p = None if finding.p is None else float(self.gate(finding.p))
+        return replace(finding, p=p, detail=" ".join(sentences).strip())
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """Its figures, for an analysis's summary."""
+        return {
+            "own_wiring_r_raw": self.raw_r,
+            "own_wiring_r": self.edges.value,
+            "own_wiring_rv": self.kernel.value,
+            "own_wiring_p": self.p,
+        }
+
+
+METHODS = (
+    "Regions' sizes and signal quality can relate SC to FC across participants. Each p-value "
+    "across participants is therefore the larger of its own and that of a test of own wiring: each "
+    "participant's additive and multiplicative per-region factors were removed from log-scaled SC "
+    "and from FC, and their edgewise correlation and RV coefficient were tested by up to "
+    f"{PERMUTATIONS:,} permutations, and combined by Bonferroni's rule with weights "
+    f"{EDGE_SHARE:g} and {1 - EDGE_SHARE:g}."
+)
+
+
+def own_wiring(cohort: Cohort, context: Context) -> OwnWiring:
+    """The cohort's `wiring_test`, computed once for all analyses."""
+    test = partial(wiring_test, cohort.sc.edges, cohort.fc.edges, cohort.design, context)
+    return cohort.shared("own wiring", test)
+
+
+def wiring_test(sc: np.ndarray, fc: np.ndarray, design: Design, context: Context) -> OwnWiring:
+    """Test that people's (people, edges) SC and FC go together without their region factors."""
+    if design.dof < LEAST_DOF:
+        return OwnWiring()
+    sides = Residuals(sc, log_scale(sc)), Residuals(fc)
+    design = _with_level(design, sides[0].levels)
+    rows = design.exchangeable()[1]
+    sums, (matches, structure, function) = _products(*sides, sc.shape, design, context)
+    # What rounding leaves of a side in which people do not differ is no variation.
+    if min(np.trace(structure) / sums[3].sum(), np.trace(function) / sums[4].sum()) < 1e-18:
+        return OwnWiring()
+    # Each person counts alike, so that a few who are noisy on both sides cannot decide.
+    sc_norms, fc_norms = (_lengths(gram.diagonal()) for gram in (structure, function))
+    edges = _own_against_others(matches / np.outer(sc_norms, fc_norms), rows, PERMUTATIONS, context)
+    raw_r = float(np.mean(sums[0] / (_lengths(sums[1]) * _lengths(sums[2]))))
+    rv = hsic(structure / np.outer(sc_norms, sc_norms), function / np.outer(fc_norms, fc_norms))
+    if rv is None:
+        return OwnWiring(raw_r, edges)
+    (kernel,) = permute_people(rv, rows, PERMUTATIONS, context, work=rows.n**2 / 2)
+    return OwnWiring(raw_r, edges, kernel)
+
+
+def _with_level(design: Design, levels: np.ndarray) -> Design:
+    """Also adjust, if there is room, for people's mean SC and for the covariates' squares.
+
+    The size of the whole brain moves all factors at once, and so further than their fit can follow.
+    """
+    covariates = np.c_[design.covariates, levels]
+    wider = Design(design.n, covariates, sites=design.sites, families=design.families)
+    for choice in (wider.with_squares(), wider):
+        if choice.dof >= AMPLE_DOF:
+            return choice
+    return design
+
+
+def _products(
+    sc: Residuals, fc: Residuals, shape: tuple[int, ...], design: Design, context: Context
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sums over the edges, between the exchangeable rows of `design`.
+
+    Per row and with the factors: SC × FC, SC² and FC², then the two sides' unadjusted sizes. For
+    all pairs of rows and without the factors: SC × FC, SC × SC and FC × FC.
+    """
+
+    def multiply(some: slice) -> tuple[np.ndarray, np.ndarray]:
+        (raw_x, x), (raw_y, y) = sc.both(some), fc.both(some)
+        x, y = (design.rotate(values).astype(np.float32) for values in (x, y))
+        sizes = [np.full(len(x), np.vdot(raw, raw) / len(x) + 1e-300) for raw in (raw_x, raw_y)]
+        raw_x, raw_y = design.rotate(raw_x), design.rotate(raw_y)
+        own = np.vecdot(raw_x, raw_y), np.vecdot(raw_x, raw_x), np.vecdot(raw_y, raw_y)
+        return np.array([*own, *sizes]), np.array([x @ y.T, x @ x.T, y @ y.T])
+
+    size, blocks = len(design.rotate(sc.levels[:, None])), _blocks(shape[1], shape[0], least=1024)
+    sums, products = np.zeros((5, size)), np.zeros((3, size, size))
+    at_once = BLOCKS_AT_ONCE if size**2 <= BLOCK_VALUES else 1
+    for start in range(0, len(blocks), at_once):
+        for own, pairs in context.map(multiply, blocks[start : start + at_once], threads=True):
+            sums += own
+            products += pairs
+    return sums, products
+
+
+def _own_against_others(
+    matches: np.ndarray, rows: Design, permutations: int, context: Context
+) -> PermutationTest:
+    """Test the mean of the diagonal, unless so few rows can move that it could never pass."""
+    people = np.arange(rows.n)
+    if (rows.permutations(200, context.rng("movable")) == people).all(axis=1).mean() >= ALPHA:
+        return PermutationTest.untested()
+
+    def mean_match(orders: np.ndarray) -> np.ndarray:
+        return matches[people, orders].mean(axis=1, keepdims=True)
+
+    return permute_people(mean_match, rows, permutations, context, work=rows.n)[0]
+
+
+def _lengths(squares: np.ndarray) -> np.ndarray:
+    """Lengths to divide by: infinite for a row of which adjusting left nothing."""
+    return np.where(squares > 1e-12 * squares.max(), np.sqrt(squares), np.inf)
+
+
+def _blocks(count: int, width: int, least: int = 1) -> list[slice]:
+    step = max(least, BLOCK_VALUES // width)
+    return [slice(start, start + step) for start in range(0, count, step)]
