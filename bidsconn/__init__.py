@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from bidsconn.plugin.records import Measure as Measure
     from bidsconn.plugin.records import Reader as Reader
     from bidsconn.plugin.records import deferred as deferred
+    from bidsconn.report.answers import answers as answers
     from bidsconn.simulate.cohort import Simulation as Simulation
     from bidsconn.stats.pvalues import ALPHA as ALPHA
 
@@ -68,6 +69,7 @@ _EXPORTS = {
     "plugin.hooks": ["hookimpl"],
     "plugin.options": ["option"],
     "plugin.records": ["API_VERSION", "Analysis", "Measure", "Reader", "deferred"],
+    "report.answers": ["answers"],
     "simulate.cohort": ["Simulation"],
     "stats.pvalues": ["ALPHA"],
 }

@@ -84,7 +84,11 @@ class Lacking(Skip):
 
 
 class Confounded(Skip):
-    """What is adjusted for by default nearly determines the variable under test."""
+    """What is adjusted for by default nearly determines the variable under test, `column`."""
+
+    def __init__(self, cause: str, remedy: str = "", column: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.column = column
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

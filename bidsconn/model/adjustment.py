@@ -40,8 +40,8 @@ class Adjustment:
         The sites and covariates that are here by default.
     dropped
         Why each column that would otherwise be used is not.
-    gaps
-        How many people lack each default column that is used.
+    given
+        The sites and covariates, used or dropped, before any gap was filled.
     """
 
     tested: str | None
@@ -51,7 +51,7 @@ class Adjustment:
     covariates: list[str] = field(default_factory=list)
     unasked: list[str] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)
-    gaps: dict[str, int] = field(default_factory=dict)
+    given: dict[str, pd.Series] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -71,6 +71,7 @@ class Adjustment:
             column = phenotypes[name]
             is_factor = roles.is_factor(phenotypes, name)
             chosen.values[name] = levels(column) if is_factor else column.astype(float)
+        chosen.given = {name: chosen.values[name] for name in chosen.columns}
         if tested in roles.covariates:
             chosen.dropped[str(tested)] = UNDER_TEST
         for role, name, values in _offers(phenotypes, roles):
@@ -86,6 +87,12 @@ class Adjustment:
     def columns(self) -> list[str]:
         """The site and the covariates."""
         return named(self.site_column, *self.covariates)
+
+    @property
+    def gaps(self) -> dict[str, int]:
+        """For how many people each default's value was missing, or a level of their own."""
+        counts = {name: int((self.given[name] != self.values[name]).sum()) for name in self.unasked}
+        return {name: count for name, count in counts.items() if count}
 
     @cached_property
     def design(self) -> Design:
@@ -109,8 +116,10 @@ class Adjustment:
             names = [name for name, own in self.dropped.items() if own == reason]
             sentences.append(f"Not adjusted for {', '.join(names)}: {reason}.")
         if self.gaps:
-            counts = ", ".join(f"{count} of {name}" for name, count in self.gaps.items())
-            sentences.append(f"Missing values were filled in: {counts}.")
+            counts = ", ".join(f"{name} for {count}" for name, count in self.gaps.items())
+            sentences.append(
+                f"Missing or lone values were filled in: {counts} of {len(self.values)} people."
+            )
         return " ".join(sentences)
 
     def check_separable(self, tested: pd.Series) -> None:
@@ -136,11 +145,12 @@ class Adjustment:
                 f"adjustment explains {1 - left / total:.0%} of its variance)",
                 f"To adjust all the same, run the command again with `{self._flags(())}`; "
                 f"to test without that adjustment, with `{self._flags(culprits)}`.",
+                str(self.tested),
             )
 
     def _offer(self, role: str, name: str, values: pd.Series, among: np.ndarray) -> None:
         """Take a default site or covariate, if it varies and there are people enough."""
-        complete = defaults.filled(values, among)
+        self.given[name], complete = values, defaults.filled(values, among)
         used = sum(_cost(self.values[column][among]) for column in self.columns)
         if complete[among].nunique() < 2:
             if values[among].nunique() > 1:
@@ -150,8 +160,6 @@ class Adjustment:
         else:
             self.values[name] = complete
             self.unasked.append(name)
-            if missing := int(values[among].isna().sum()):
-                self.gaps[name] = missing
             if role == "site":
                 self.site_column = name
             else:

@@ -134,6 +134,11 @@ class Cohort:
         roles = self._study.roles
         return Adjustment.of(self.phenotypes, roles, roles.group_column)
 
+    def adjustment_for(self, column: str) -> Adjustment:
+        """The columns behind `design_for`: those that fit the people who have a value."""
+        known = self.variable(column).notna().to_numpy()
+        return Adjustment.of(self.phenotypes, self._study.roles, column, known)
+
     @cached_property
     def design(self) -> Design:
         """The covariates, sites and families: adjust, permute and split through it.
@@ -148,8 +153,7 @@ class Cohort:
 
         Raises `Skip` if the column can hardly be told from what is adjusted for by default.
         """
-        study, tested = self._study, self.variable(column)
-        adjustment = Adjustment.of(self.phenotypes, study.roles, column, tested.notna().to_numpy())
+        study, tested, adjustment = self._study, self.variable(column), self.adjustment_for(column)
         if column == study.roles.group_column:
             tested = tested.mask(study.group_labels[self._draw.people] < 0)
         adjustment.check_separable(tested)

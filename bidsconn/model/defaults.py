@@ -32,10 +32,15 @@ def categories(column: pd.Series) -> pd.Series:
     return texts.mask([not text or bool(_NO_VALUE.fullmatch(text)) for text in texts])
 
 
+def without_codes(values: pd.Series) -> pd.Series:
+    """Numbers, with NaN for the usual codes of a missing value."""
+    return values.mask(np.isinf(values) | values.isin([-99, -999, -9999, 999, 9999, 99999]))
+
+
 def quantities(column: pd.Series) -> pd.Series:
     """A column's numbers, with "22-25" as 23.5, "89+" as 89, and NaN for words and placeholders."""
     values = pd.Series([_quantity(value) for value in column], column.index, dtype=float)
-    values = values.mask(np.isinf(values) | values.isin([-99, -999, -9999, 999, 9999, 99999]))
+    values = without_codes(values)
     # Ages may have been centred, but a lone negative value among many is a code.
     if values[values < 0].nunique() == 1 and values.nunique() > 3:
         return values.mask(values < 0)

@@ -97,7 +97,7 @@ class Finding:
 
     @property
     def significant(self) -> bool:
-        """Whether the finding beats chance."""
+        """Whether `p` is significant on its own. Reports first correct it for other findings."""
         return bool(significant(self.p))
 
 

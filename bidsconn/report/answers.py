@@ -1,58 +1,131 @@
-"""Answers the three opening questions from the analyses' findings."""
+"""Answers the opening questions from the analyses' findings."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from bidsconn.model.result import Finding
-from bidsconn.report.section import Section
-from bidsconn.stats.pvalues import ALPHA
+from bidsconn.report.verdicts import Judged, judge, question_of
+from bidsconn.stats.pvalues import ALPHA, significant
+from bidsconn.wording import format_p, format_value
+
+Verdict = Literal["yes", "no", "unclear", "untested"]
 
 QUESTIONS = {
+    "phenotype": "Does connectivity vary with {phenotype}?",
     "dependence": "Are structural and functional connectivity related?",
     "function_from_structure": "Does structure help to predict function?",
     "structure_from_function": "Can structure be inferred from function?",
 }
+_HEADLINES = {"yes": "Yes", "no": "No evidence", "unclear": "Unclear", "untested": "Not tested"}
 _WHERE = {False: "within each brain", True: "in how people differ"}
 
 
 @dataclass(frozen=True)
 class Answer:
-    """A question, a word or two in reply, its grounds, and the findings by analysis."""
+    """A question, its verdict, the grounds for that, and the findings that bear on it."""
 
     question: str
-    verdict: str
+    verdict: Verdict
     grounds: str
-    findings: list[tuple[str, Finding]]
+    findings: list[Judged]
+
+    @property
+    def headline(self) -> str:
+        """The verdict, in a word or two."""
+        survivors = [judged for judged in self.findings if judged.survives]
+        if survivors and all(judged.is_small for judged in survivors):
+            return "Yes, but small"
+        return _HEADLINES[self.verdict]
+
+    @property
+    def text(self) -> str:
+        """The whole reply, for where the findings are not listed."""
+        reply = f"{self.headline}. {self.grounds}"
+        return f"{reply} {_strongest(self.findings)}" if self.verdict == "yes" else reply
 
 
-def answers(sections: Sequence[Section]) -> list[Answer]:
-    """Answer each question. Yes takes a test that survives Holm's correction for the others."""
-    replies = []
+def answers(
+    findings_by_analysis: Mapping[str, Sequence[Finding]], phenotypes: Sequence[str] = ()
+) -> dict[str, Answer]:
+    """Answer each question. "yes" takes a test that survives Holm's correction for the others.
+
+    Parameters
+    ----------
+    findings_by_analysis
+        The `findings` of each result, under its analysis's name.
+    phenotypes
+        The columns that were tested, with which the first question is worded.
+
+    Returns
+    -------
+    dict
+        An `Answer` for ``phenotype``, ``dependence``, ``function_from_structure`` and
+        ``structure_from_function``. Its `verdict` is yes, no, unclear or untested.
+    """
+    everything, replies = judge(findings_by_analysis), {}
+    tested = " or ".join(f"'{column}'" for column in phenotypes) or "a phenotype"
     for topic, question in QUESTIONS.items():
-        found = [(s.name, f) for s in sections for f in s.findings if f.topic == topic]
-        tests = sorted((f.p, f.across_people) for _, f in found if f.p is not None)
-        replies.append(Answer(question, *_verdict(tests), found))
+        own = [judged for judged in everything if question_of(judged.finding) == topic]
+        verdict, grounds = _reply(own, says_where=topic != "phenotype")
+        if topic == "phenotype" and verdict == "untested" and not phenotypes:
+            grounds += " --group-column names groups to compare."
+        replies[topic] = Answer(question.format(phenotype=tested), verdict, grounds, own)
     return replies
 
 
-def _verdict(tests: list[tuple[float, bool]]) -> tuple[str, str]:
-    """`tests` are sorted p-values, each with whether it is across people."""
-    total = len(tests)
-    if not total:
-        return "Not tested", "No analysis in this run tested it."
-    counted = f"{total} tests" if total > 1 else "1 test"
-    passed = [p * (total - rank) < ALPHA for rank, (p, _) in enumerate(tests)]
-    if robust := [*passed, False].index(False):
-        shown = {across for _, across in tests[:robust]}
-        where = " and ".join(_WHERE[across] for across in sorted(shown)).capitalize()
-        unshown = [f", but not shown {_WHERE[a]}" for a in {a for _, a in tests} - shown]
-        corrected = ", after correcting for their number" * (total > 1)
-        return "Yes", f"{where}{''.join(unshown)}. {robust} of {counted} beat chance{corrected}."
-    if lucky := sum(p < ALPHA for p, _ in tests):
-        grounds = (
-            f"{lucky} of {counted} had p < {ALPHA}, but none after correcting for their number."
-        )
-        return "No clear evidence", grounds
-    return "No evidence", f"0 of {counted} beat chance. A weak relation may need more data to show."
+def asides(findings_by_analysis: Mapping[str, Sequence[Finding]]) -> list[Judged]:
+    """The warnings, and the other findings that answer no question, that survive correction."""
+    everything = judge(findings_by_analysis)
+    return [one for one in everything if one.survives and question_of(one.finding) is None]
+
+
+def first_screen_claims(findings_by_analysis: Mapping[str, Sequence[Finding]]) -> list[Finding]:
+    """The findings that the report's first screen shows as beating chance, or as a warning."""
+    return [judged.finding for judged in judge(findings_by_analysis) if judged.survives]
+
+
+def _reply(findings: list[Judged], *, says_where: bool) -> tuple[Verdict, str]:
+    tests = [judged for judged in findings if judged.corrected_p is not None]
+    reasons = dict.fromkeys(j.finding.untestable for j in findings if j.finding.untestable)
+    obstacles = [f"{reason[0].upper()}{reason[1:].rstrip('.')}." for reason in reasons]
+    if any(judged.survives for judged in tests):
+        where = [_where(findings)] if says_where else []
+        return "yes", " ".join([*where, _count(tests), *obstacles])
+    if obstacles:
+        return "unclear", " ".join([*obstacles, _count(tests)] if tests else obstacles)
+    if tests:
+        return "no", f"{_count(tests)} That is no proof of absence: a weak effect needs more data."
+    return "untested", "No analysis in this run tested it."
+
+
+def _count(tests: list[Judged]) -> str:
+    survivors = sum(judged.survives for judged in tests)
+    if len(tests) == 1:
+        return "The one test beat chance." if survivors else "The one test did not beat chance."
+    text = f"{survivors} of {len(tests)} tests beat chance after correcting for their number"
+    lucky = significant([judged.finding.p for judged in tests]).sum()
+    return f"{text} ({lucky} had p ≤ {ALPHA} before)." if lucky and not survivors else f"{text}."
+
+
+def _where(findings: list[Judged]) -> str:
+    """A relation within brains must not pass for one across people, nor the reverse."""
+    shown = {judged.finding.across_people for judged in findings if judged.survives}
+    unshown = {judged.finding.across_people for judged in findings} - shown
+    where = " and ".join(_WHERE[across] for across in sorted(shown)).capitalize()
+    return f"{where}, but not shown {_WHERE[unshown.pop()]}." if unshown else f"{where}."
+
+
+def _strongest(tests: list[Judged]) -> str:
+    """Quote the clearest finding, and say how many of those that survive are small."""
+    survivors = [judged for judged in tests if judged.survives]
+    best = min(survivors, key=lambda judged: (judged.is_small, judged.finding.p))
+    finding, small = best.finding, sum(judged.is_small for judged in survivors)
+    chance = "" if finding.null is None else f" against {format_value(finding.null)} by chance"
+    figures = f"{format_value(finding.value)}{chance}, corrected {format_p(best.corrected_p)}"
+    text = f"{finding.label}: {figures}."
+    if 0 < small < len(survivors):
+        return f"{text} In {small} of the {len(survivors)}, the effect is small."
+    return text

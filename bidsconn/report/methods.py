@@ -30,7 +30,9 @@ def describe_measure(study: Study, name: str) -> str:
     return f"'{name}' ({text})" if text else f"'{name}'"
 
 
-def data_paragraph(study: Study, runs: Sequence[Entry], origin: Step | None) -> str:
+def data_paragraph(
+    study: Study, runs: Sequence[Entry], origin: Step | None, adjustment: str
+) -> str:
     """State the data and the choices that every analysis shares."""
     choices, regions = study.choices, len(study.atlas.regions)
     sentences = [
@@ -60,6 +62,8 @@ def data_paragraph(study: Study, runs: Sequence[Entry], origin: Step | None) -> 
         if choices.sc_transform != "none":
             steps.append(f"after a {choices.sc_transform} transform")
         sentences.append(f"Structural connectivity was {', '.join(steps)}.")
+    if adjustment:
+        sentences.append(f"Comparisons across people, unless stated otherwise: {adjustment}")
     sentences.append(f"The random seed was {study.context.seed}.")
     return " ".join(sentences)
 

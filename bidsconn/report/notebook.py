@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from bidsconn.model.result import Result
 from bidsconn.report.pages import render
 from bidsconn.report.section import section_of
+from bidsconn.report.verdicts import judge
 
 if TYPE_CHECKING:
     from bidsconn.model.cohort import Cohort
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 
 def result_html(result: Result) -> str:
     """The findings and the summary, and the names of what else the result holds."""
-    return render("notebook.html", result=result, section=section_of("", result), cohort=None)
+    section = section_of("", result)
+    findings = judge({"": section.findings})
+    return render("notebook.html", result=result, section=section, findings=findings, cohort=None)
 
 
 def cohort_html(cohort: Cohort) -> str:

@@ -13,8 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bidsconn.entities import ENTITIES
 from bidsconn.errors import BidsconnError, some
-from bidsconn.report.answers import Answer
-from bidsconn.report.section import Section
+from bidsconn.report.answers import Answer, asides
+from bidsconn.report.section import Section, findings_of
+from bidsconn.report.verdicts import Judged, judge
 from bidsconn.settings import Settings
 from bidsconn.version import __version__
 from bidsconn.wording import format_p, format_value
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from bidsconn.derivatives.record import Record
     from bidsconn.model.study import Study
     from bidsconn.report.participant import Overview
+    from bidsconn.report.people import People
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,31 @@ class Chapter:
     """One study of the group report.
 
     `notes` counts people per note, `dropped` lists what members lost, and `missing` counts, per
-    region, the people who lack it in FC and in SC.
+    region, the people who lack it in FC and in SC. `adjustments` holds sentences for the whole
+    study, under "", and for each analysis that differs. `companions` lists, per tested column,
+    the others that go with it.
     """
 
     study: Study
     sections: list[Section]
-    answers: list[Answer]
+    answers: Mapping[str, Answer]
+    adjustments: Mapping[str, str]
+    companions: Mapping[str, list[str]]
+    people: People | None
     data_paragraph: str
     notes: list[tuple[str, int]]
     dropped: Mapping[str, list[str]]
     missing: list[tuple[str, int, int]]
+
+    @property
+    def judged(self) -> list[Judged]:
+        """Every finding, with its corrected p-value."""
+        return judge(findings_of(self.sections))
+
+    @property
+    def asides(self) -> list[Judged]:
+        """What the first screen shows beside the answers."""
+        return asides(findings_of(self.sections))
 
 
 def group_page(
@@ -54,9 +71,11 @@ def group_page(
 def participant_page(
     record: Record, overviews: Sequence[Overview], sections: Sequence[Section]
 ) -> str:
-    """A participant's report."""
+    """A participant's report. Its findings are corrected together, and named by their anchors."""
+    findings = {f"view-{n}": [view.finding] for n, view in enumerate(overviews, 1) if view.finding}
+    findings |= {f"analysis-{n}": section.findings for n, section in enumerate(sections, 1)}
     values = {"record": record, "overviews": overviews, "sections": sections}
-    return render("participant.html", root=record.root, **values)
+    return render("participant.html", root=record.root, judged=judge(findings), **values)
 
 
 def render(template: str, **values: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -26,7 +27,10 @@ class Preview:
 
 @dataclass
 class Section:
-    """An analysis's outcome. `figures` maps files to captions, and is None if none were drawn."""
+    """An analysis's outcome. `figures` maps files to captions, and is None if none were drawn.
+
+    `adjustment` says what its design held, if it used one, and `tested` for which column.
+    """
 
     name: str
     description: str = ""
@@ -48,6 +52,8 @@ class Section:
     matrices: dict[str, str] = field(default_factory=dict)
     figures: dict[str, str] | None = None
     files: list[str] = field(default_factory=list)
+    adjustment: str = ""
+    tested: str | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Section:
@@ -66,7 +72,14 @@ def section_of(name: str, result: Result) -> Section:
         methods=result.methods,
         references=list(result.references),
         tables=[preview(key, table) for key, table in result.tables.items()],
+        adjustment=result.adjustment.describe() if result.adjustment else "",
+        tested=result.adjustment.tested if result.adjustment else None,
     )
+
+
+def findings_of(sections: Iterable[Section]) -> dict[str, list[Finding]]:
+    """The findings of one study's sections, by analysis."""
+    return {section.name: section.findings for section in sections}
 
 
 def preview(name: str, table: Table) -> Preview:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
@@ -13,8 +13,16 @@ from typing import Any
 from bidsconn.derivatives.dataset import prepare
 from bidsconn.derivatives.results import Destination, write_result
 from bidsconn.derivatives.storage import fingerprint, locked, sweep, write_bytes, write_json
-from bidsconn.entities import as_label, parse_name
-from bidsconn.errors import BidsconnError, ExitCode, Skip, UsageError, exit_code, explain
+from bidsconn.entities import as_label, compose_name, parse_name
+from bidsconn.errors import (
+    BidsconnError,
+    Confounded,
+    ExitCode,
+    Skip,
+    UsageError,
+    exit_code,
+    explain,
+)
 from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.cohort import Cohort
 from bidsconn.plugin.records import Analysis
@@ -22,6 +30,7 @@ from bidsconn.plugin.registry import installed
 from bidsconn.report.section import Section
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import find_datasets
+from bidsconn.workflow.group_answers import answer, publish, stopped_finding
 from bidsconn.workflow.inventory import take_inventory
 from bidsconn.workflow.logs import log_file
 from bidsconn.workflow.studies import StoredStudy, load_studies
@@ -57,6 +66,7 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
         page, codes = root / f"{name}.html", [int(failure.code) for failure in failures]
         page.unlink(missing_ok=True)  # a run that is killed must not leave the old findings up
         sweep(root, page.name, recursive=False)
+        _clear_answers(root, studies, settings)
         if not settings.session_label:
             _clear_other_sessions(root, studies, settings)
         chapters = [(stored, _analyse(root, stored, settings)) for stored in studies]
@@ -66,6 +76,11 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
             if all(s.status == "skipped" for s in sections if s.name == asked):
                 log.error("%s was asked for, and could not be run", asked)
                 codes.append(Skip.code)
+        for stored, own in chapters:
+            log.info("Answers for %s:", stored.scope)
+            publish(
+                _answers_path(root, stored.study.entities, settings), answer(stored.study, own), own
+            )
         if settings.no_reports:
             log.info("The results are in %s", output / "group")
         else:
@@ -81,6 +96,20 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
 def _destination(root: Path, name: str, stored: StoredStudy, settings: Settings) -> Destination:
     entities = {**stored.study.entities, "desc": settings.label or ""}
     return Destination(root, root / "group" / name, entities, stored.study.atlas)
+
+
+def _answers_path(root: Path, entities: Mapping[str, str], settings: Settings) -> Path:
+    return root / "group" / compose_name({**entities, "desc": settings.label}, "answers", ".json")
+
+
+def _clear_answers(root: Path, studies: list[StoredStudy], settings: Settings) -> None:
+    """Remove the answers that this run replaces: of every session, unless it selects some."""
+    written = list((root / "group").glob("*_answers.json"))
+    for stored, path in product(studies, written):
+        session = stored.scope.ses if settings.session_label else parse_name(path)[0].get("ses", "")
+        if path == _answers_path(root, {**stored.study.entities, "ses": session}, settings):
+            path.unlink(missing_ok=True)
+            sweep(path.parent, path.name, recursive=False)
 
 
 def _clear_other_sessions(root: Path, studies: list[StoredStudy], settings: Settings) -> None:
@@ -110,6 +139,8 @@ def _analyse(root: Path, stored: StoredStudy, settings: Settings) -> list[Sectio
     """Run what was asked for. What was not is reported too, if its stored result still holds."""
     analyses, study, sections = installed().analyses, stored.study, []
     log.info("%s: %d in, %d left out", stored.scope, len(study.people), len(study.left_out))
+    if stored.everyone:
+        log.info("  %s", stored.everyone.adjustment.describe())
     for id, reason in study.left_out.items():
         log.debug("%s is left out: %s", id, reason)
     for name in sorted(analyses, key=lambda name: (*_ORDER, name).index(name)):
@@ -148,7 +179,10 @@ def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figure
         write_json(to.index, section)
     except Skip as skip:
         log.info("  %s: skipped, as %s", name, skip)
-        return Section(name, analysis.description, "skipped", str(skip))
+        section = Section(name, analysis.description, "skipped", str(skip))
+        if isinstance(skip, Confounded):
+            section.findings, section.tested = [stopped_finding(skip)], skip.column
+        return section
     except (Exception, SystemExit) as error:
         failure = explain(error if isinstance(error, Exception) else RuntimeError("it exited"))
         log.error("%s failed: %s", name, failure, exc_info=True)

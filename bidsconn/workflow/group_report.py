@@ -9,11 +9,13 @@ import numpy as np
 
 from bidsconn.derivatives.record import SERIES
 from bidsconn.errors import BidsconnError
-from bidsconn.report.answers import answers
+from bidsconn.model.adjustment import Adjustment
 from bidsconn.report.methods import bibliography, data_paragraph
 from bidsconn.report.pages import Chapter, group_page
+from bidsconn.report.people import companions, people_by_group
 from bidsconn.report.section import Section
 from bidsconn.settings import Settings
+from bidsconn.workflow.group_answers import answer, tested_columns
 from bidsconn.workflow.inventory import Inventory
 from bidsconn.workflow.studies import StoredStudy
 
@@ -41,12 +43,31 @@ def _chapter(stored: StoredStudy, sections: list[Section], inventory: Inventory)
                 missing[row] += ~present
     gaps = zip(study.atlas.regions, *missing.tolist(), strict=True)
     origin = inventory.origins[runs[0].path] if runs else None
+    cohort, tested = stored.everyone, tested_columns(study, sections)
+    adjustments = _adjustments(cohort.adjustment, sections) if cohort else {}
+    grouping = study.roles.group_column or next(iter(tested), None)
     return Chapter(
         study=study,
         sections=sections,
-        answers=answers(sections),
-        data_paragraph=data_paragraph(study, runs, origin),
+        answers=answer(study, sections),
+        adjustments=adjustments,
+        companions={column: companions(cohort, column) for column in tested} if cohort else {},
+        people=people_by_group(cohort, grouping) if cohort else None,
+        data_paragraph=data_paragraph(study, runs, origin, adjustments.get("", "")),
         notes=stored.notes.most_common(),
         dropped={id: texts for id, texts in inventory.dropped.items() if id in stored.members},
         missing=[(name, fc, sc) for name, fc, sc in gaps if fc or sc],
     )
+
+
+def _adjustments(common: Adjustment, sections: list[Section]) -> dict[str, str]:
+    """The study's adjustment, and that of each analysis behind an answer, if it differs."""
+    sentences = {"": common.describe()}
+    for section in sections:
+        is_same = all(
+            (section.options.get(key) or None) == (value or None)
+            for key, value in common.recorded().items()
+        )
+        if section.adjustment and not is_same and any(f.topic for f in section.findings):
+            sentences[section.name] = section.adjustment
+    return sentences

@@ -6,7 +6,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import TypeVar
@@ -18,10 +18,11 @@ from bidsconn.configure import context_of, part_of
 from bidsconn.derivatives.atlas_files import table_path
 from bidsconn.derivatives.record import SERIES, Entry
 from bidsconn.derivatives.storage import digest, fingerprint
-from bidsconn.errors import BidsconnError, ExitCode, UsageError
+from bidsconn.errors import BidsconnError, ExitCode, Skip, UsageError
 from bidsconn.files.phenotypes import Phenotypes, read_phenotypes
 from bidsconn.files.where import keep_where
 from bidsconn.model.choices import Choices
+from bidsconn.model.cohort import Cohort
 from bidsconn.model.roles import Roles, named
 from bidsconn.model.study import Study
 from bidsconn.selection import Selection
@@ -45,6 +46,14 @@ class StoredStudy:
     members: Members
     notes: Counter[str]
     fingerprint: str
+
+    @cached_property
+    def everyone(self) -> Cohort | None:
+        """The cohort of an analysis that needs nothing; None if even that has no one."""
+        try:
+            return Cohort(self.study)
+        except Skip:
+            return None
 
 
 def load_studies(

@@ -7,8 +7,6 @@ import pytest
 
 import bidsconn
 from benchmarks.cohorts import btc_arrays
-from bidsconn.report.answers import answers
-from bidsconn.report.section import section_of
 
 
 def test_btc_gives_the_reference_values(data, cli, tmp_path):
@@ -18,11 +16,13 @@ def test_btc_gives_the_reference_values(data, cli, tmp_path):
     levels, preop = [tmp_path / "in", tmp_path / "out"], ["--session-label", "preop"]
     assert cli("import", tmp_path / "in", "--atlas", "DK68", *sources)[0] == 0
     assert cli(*levels, "participant", "--no-reports", *preop)[0] == 0
-    assert cli(*levels, "group", "--analyses", "coupling", *preop)[0] == 0
+    assert cli(*levels, "group", "--analyses", "coupling", "--covariates", "none", *preop)[0] == 0
     (path,) = (tmp_path / "out").glob("group/coupling/*_summary.json")
     summary = json.loads(path.read_text())
     found = [summary[key] for key in ("n_participants", "edge_r", "roi_r", "across_roi_r")]
     assert found == pytest.approx([36, 0.2213, 0.6867, 0.2019], abs=5e-5)
+    (path,) = (tmp_path / "out").glob("group/*_answers.json")
+    assert json.loads(path.read_text())["dependence"]["verdict"] == "yes"
     assert ">Yes<" in (tmp_path / "out" / "group.html").read_text()
 
 
@@ -32,4 +32,4 @@ def test_white_noise_in_place_of_the_series_shows_no_relation(data):
     result = bidsconn.Cohort.from_arrays(**arrays).run("coupling")
     assert result.summary["roi_r"] > 0.5
     assert min(result.summary[f"{key}_p"] for key in ("edge_r", "roi_r", "across_roi_r")) > 0.05
-    assert answers([section_of("coupling", result)])[0].verdict == "No evidence"
+    assert bidsconn.answers({"coupling": result.findings})["dependence"].verdict == "no"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,7 +35,12 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     for name in ("qcfc", "distance_r"):
         result.summary |= dict.fromkeys([name, f"{name}_null", f"{name}_p"])
     lengths = None if cohort.regions.distances is None else to_edges(cohort.regions.distances)
-    moved, design, found = motion[known], cohort.design_for(column).take(known), None
+    moved, found = motion[known], None
+    histogram = Figure("motion", "Head motion.", lambda: _draw(moved, None, None))
+    try:
+        design = cohort.design_for(column).take(known)
+    except Skip as skip:
+        return replace(result, figures=[histogram], notes=[f"QC-FC was not tested: {skip}"])
     if design.dof >= LEAST_DOF and design.residualize(moved).std() > 1e-7 * moved.max():
         orders = design.permutations(options.permutations, context.rng("qcfc"))
         found = qc_fc(cohort.fc.edges, motion, lengths, design, orders)
@@ -42,7 +48,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         result.notes.append(
             "QC-FC needs five people whose motion and FC vary beyond any sites and covariates."
         )
-        result.figures.append(Figure("motion", "Head motion.", lambda: _draw(moved, None, None)))
+        result.figures.append(histogram)
         return result
 
     size = PermutationTest.of(found.size)

@@ -1,0 +1,60 @@
+"""Answers a study's questions, prints them, and keeps them in ``answers.json``."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bidsconn.derivatives.storage import write_json
+from bidsconn.errors import Confounded, Skip
+from bidsconn.model.cohort import Cohort
+from bidsconn.model.result import Finding
+from bidsconn.model.study import Study
+from bidsconn.report.answers import Answer, answers, asides
+from bidsconn.report.section import Section, findings_of
+from bidsconn.wording import format_p
+
+log = logging.getLogger("bidsconn")
+
+
+def stopped_finding(stop: Confounded) -> Finding:
+    """What stands for a comparison that was stopped, so that its question is left unclear."""
+    label = f"Connectivity and '{stop.column}'"
+    return Finding(label, None, topic="phenotype", untestable=str(stop))
+
+
+def tested_columns(study: Study, sections: Sequence[Section]) -> list[str]:
+    """The columns behind the findings about a phenotype, or else the group column."""
+    group = study.roles.group_column
+    asked = [s for s in sections if any(finding.topic == "phenotype" for finding in s.findings)]
+    columns = [section.tested or group for section in asked] or [group]
+    return list(dict.fromkeys(filter(None, columns)))
+
+
+def answer(study: Study, sections: Sequence[Section]) -> dict[str, Answer]:
+    """Answer from all the sections that the run reports."""
+    findings = findings_of(sections)
+    # An analysis may go on without its comparison of groups, and leave no finding of that.
+    if not any(f.topic == "phenotype" for own in findings.values() for f in own):
+        with suppress(Skip):
+            try:
+                _ = Cohort(study, {"groups"}).groups
+            except Confounded as stop:
+                findings["cohort"] = [stopped_finding(stop)]
+    return answers(findings, tested_columns(study, sections))
+
+
+def publish(path: Path, replies: Mapping[str, Answer], sections: Sequence[Section]) -> None:
+    """Write the answers, and print them with any warning."""
+    content = {
+        topic: {"question": reply.question, "verdict": reply.verdict, "text": reply.text}
+        for topic, reply in replies.items()
+    }
+    write_json(path, content)
+    for reply in replies.values():
+        log.info("  %s\n    %s", reply.question, reply.text)
+    for judged in asides(findings_of(sections)):
+        if judged.finding.harmful:
+            log.warning("%s: corrected %s", judged.finding.label, format_p(judged.corrected_p))
