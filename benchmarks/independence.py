@@ -6,10 +6,10 @@ import numpy as np
 
 from benchmarks.timing import Row, show, timed
 from bidsconn import Context, Simulation
-from bidsconn.stats import Design
+from bidsconn.stats import Design, PermutationTest
+from bidsconn.stats.kernels import hsic
 from bidsconn_plugins.independence.graphs import walk_features, walk_growth
-from bidsconn_plugins.independence.permuting import permutation_test
-from bidsconn_plugins.independence.statistics import gaussian_kernel, hsic
+from bidsconn_plugins.independence.statistics import gaussian_kernel
 
 PEOPLE, REGIONS, DECAY = 55, 625, 0.5
 
@@ -46,9 +46,12 @@ def hsic_test(sc, fc):
     theirs, peer_seconds = timed(
         lambda: peer.test(1 - x, 1 - y, reps=1000, auto=False, random_state=0)
     )
-    (ours,), seconds = timed(
-        lambda: permutation_test(hsic(x, y), Design(PEOPLE), 10_000, Context()), 3
-    )
+
+    def every_draw():
+        orders = Design(PEOPLE).permutations(10_000, Context().rng("people"))
+        return PermutationTest.of(hsic(x, y)(np.r_[[np.arange(PEOPLE)], orders])[:, 0])
+
+    ours, seconds = timed(every_draw, 3)
     error = abs(ours.value - theirs.stat)
     assert error < 1e-5 and abs(ours.p - theirs.pvalue) < 0.05
     note = f"both given the kernels; 1,000 of hyppo's timed, and scaled; agrees to {error:.0e}"

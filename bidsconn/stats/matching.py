@@ -12,9 +12,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from bidsconn.stats.design import Design
+from bidsconn.stats.pvalues import permutation_p, significant
 
 LEAST_FAMILIES = 3
 GUIDE_FEATURES = 2000
+# With this many degrees of freedom, guarding against a harmless covariate costs little power.
+AMPLE_DOF = 60
 
 
 def matched(design: Design, guide: np.ndarray) -> Design:
@@ -41,6 +44,30 @@ def matched(design: Design, guide: np.ndarray) -> Design:
             strata[cell] = cell[0]
     sites = strata[design.families] * len(design.site_names) + design.sites
     return Design(design.n, design.covariates, sites=sites, families=design.families)
+
+
+def influential(design: Design, guide: np.ndarray) -> np.ndarray:
+    """A mask of the covariates whose nonlinear or variance effects are worth guarding against.
+
+    A covariate can only confound if it acts on both sides. So in a small cohort these are the ones
+    in which a parabola explains the `guide`, or its spread, better than chance.
+    """
+    if design.dof >= AMPLE_DOF:
+        return np.ones(design.covariates.shape[1], bool)
+    plain = Design(design.n, sites=design.sites, families=design.families)
+    centred = plain.residualize(sampled(guide))
+    gram = centred @ centred.T
+    spread = plain.residualize(gram.diagonal())
+    orders = np.r_[[np.arange(design.n)], plain.permutations(199, np.random.default_rng(0))]
+    found = []
+    for column in design.covariates.T:
+        curves = Design(design.n, column, sites=design.sites).with_squares().basis[orders]
+        explained = (
+            (curves * (gram @ curves)).sum(axis=(1, 2)),
+            ((spread @ curves) ** 2).sum(axis=1),
+        )
+        found.append(any(significant(permutation_p(draws[0], draws[1:])) for draws in explained))
+    return np.array(found, bool)
 
 
 def sampled(guide: np.ndarray) -> np.ndarray:

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bidsconn.compiled import jit
 from bidsconn.stats.design import Design
-from bidsconn.stats.pvalues import permutation_p, tail_p
+from bidsconn.stats.permutation import permutation_test
 
-# A column that this many of the first draws exceed is plainly not significant, and gets no more.
-FIRST_DRAWS, ENOUGH_EXCEEDANCES = 100, 12
 # Sums in single precision that differ by less than this are ties.
 ROUNDING = 1e-5
 _BLOCK = 128
-
-# (columns, orders) -> statistics of the shape (orders, columns)
-Statistic = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def unit_residuals(values: np.ndarray, design: Design) -> np.ndarray:
@@ -40,7 +33,8 @@ def correlation_test(
     r = np.clip(np.einsum("ij,ij->j", x, y), -1, 1)
     towards = x * np.where(r < 0, -1, 1)
 
-    def statistic(columns: np.ndarray, some: np.ndarray) -> np.ndarray:
+    def draw(draws: slice, columns: np.ndarray) -> np.ndarray:
+        some = orders[draws]
         moved = np.ascontiguousarray(y[:, columns], np.float32)
         products = permuted_products(towards[:, columns], moved, some)
         if design.covariates.size == 0:
@@ -50,20 +44,8 @@ def correlation_test(
             left -= (vector[back] @ moved) ** 2
         return products / np.sqrt(np.maximum(left, ROUNDING))
 
-    return r, np.minimum(2 * screened_p(np.abs(r), statistic, orders), 1)
-
-
-def screened_p(observed: np.ndarray, statistic: Statistic, orders: np.ndarray) -> np.ndarray:
-    """One-sided `tail_p` of many statistics of about unit size, sparing draws where p is large."""
-    p, values = np.full(len(observed), np.nan), observed - ROUNDING
-    columns = np.flatnonzero(~np.isnan(observed))
-    null = statistic(columns, orders[:FIRST_DRAWS])
-    p[columns] = permutation_p(values[columns], null)
-    is_open = p[columns] * (len(null) + 1) < ENOUGH_EXCEEDANCES + 0.5
-    columns, null = columns[is_open], null[:, is_open]
-    null = np.r_[null, statistic(columns, orders[FIRST_DRAWS:])]
-    p[columns] = tail_p(values[columns], null)
-    return p
+    test = permutation_test(np.abs(r), draw, len(orders), tie=ROUNDING)
+    return r, np.minimum(2 * test.p, 1)
 
 
 def permuted_products(x: np.ndarray, y: np.ndarray, orders: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ QUICK = {"permutations": 99, "folds": 4, "repeats": 1}
 LEAN = QUICK | {"comparisons": False, "model": "tangent,fc"}
 EFFECT = Simulation(subjects=40, regions=16, group_effect=1.5, sites=2, band_pass=True)
 ROLES = {"site_column": "site", "covariates": ["age"]}
+UNADJUSTED = {"site_column": "none", "covariates": "none"}
 SERIES = [EFFECT.series(person) for person in range(40)]
 PATIENTS = (EFFECT.phenotypes["group"] == "patient").to_numpy()
 
@@ -34,6 +35,11 @@ def scores_of(result):
 @pytest.fixture(scope="module")
 def result():
     return cohort_of(**ROLES).run("classifier", **QUICK)
+
+
+def test_one_finding_answers_the_question_about_the_groups(result):
+    (answer,) = (finding for finding in result.findings if finding.topic == "phenotype")
+    assert (answer.value, answer.p) == (result.summary["auc"], result.summary["p"])
 
 
 def test_a_real_difference_is_found_beside_chance(result):
@@ -79,7 +85,7 @@ def test_a_score_owes_nothing_to_the_other_test_people_or_to_test_labels(combat)
 
 
 def test_a_permutation_is_fitted_as_the_observed_labels_would_be():
-    task = build_task(cohort_of(site_column="site"), Options(permutations=19), Context(), [])
+    task = build_task(cohort_of(covariates="none"), Options(permutations=19), Context(), [])
     split = np.arange(30), np.arange(30, 40)
     alone = fit_split(replace(task, labels=task.labels[:, [7]]), split).scores
     for name, scores in fit_split(task, split).scores.items():
@@ -159,7 +165,7 @@ def test_measured_sc_leaves_out_those_who_have_none():
 
 
 def test_matrices_without_series_use_the_features_that_remain():
-    cohort = cohort_of(None, fc=[np.corrcoef(series.T) for series in SERIES])
+    cohort = cohort_of(None, fc=[np.corrcoef(series.T) for series in SERIES], **UNADJUSTED)
     found = cohort.run("classifier", **QUICK)
     assert found.summary["auc"] > 0.7
     assert found.summary["auc_covariates"] is None
@@ -184,7 +190,7 @@ def test_fewer_volumes_than_regions_and_a_missing_region():
 
 
 def test_identical_people_score_exactly_at_chance():
-    found = cohort_of([SERIES[0]] * 40).run("classifier", **QUICK)
+    found = cohort_of([SERIES[0]] * 40, **UNADJUSTED).run("classifier", **QUICK)
     assert (found.tables["models"].frame[["auc", "p"]] == [0.5, 1]).all(axis=None)
 
 

@@ -118,8 +118,8 @@ def test_auc_within_sites_counts_only_pairs_from_one_site(rng):
 
 def test_intervals_are_wilsons_and_widen_to_the_spread_of_chance():
     expected = binomtest(30, 40).proportion_ci(method="wilson")
-    assert Estimate.of(np.array([0.75]), 40).interval == pytest.approx(expected, abs=1e-6)
-    assert Estimate.of(np.array([0.75, 0.4, 0.6]), 40).size == pytest.approx(25)
+    assert Estimate.sized(np.array([0.75]), 40).interval == pytest.approx(expected, abs=1e-6)
+    assert Estimate.sized(np.array([0.75, 0.4, 0.6]), 40).size == pytest.approx(25)
 
 
 def test_relabelling_keeps_sites_families_and_the_tie_to_a_covariate(rng):

@@ -107,36 +107,47 @@ def test_fdr_holds_for_metrics_of_any_shape(kind):
         "counts": lambda: rng.poisson(0.05, shape).astype(float),
         "jumps": lambda: rng.normal(size=shape) * np.where(rng.random(shape) < 0.005, 30, 1),
     }[kind]
-    assert np.mean([(contrasts.Tests.of(draw()).q < 0.05).any() for _ in range(200)]) < 0.08
+    assert np.mean([(contrasts.Contrast.of(draw()).z.q <= 0.05).any() for _ in range(200)]) < 0.08
 
 
 def permuted(rows):
     families = [slice(-1), slice(-1, None)]
-    return contrasts.permute_until_futile(lambda block: block, rows[0], rows[1:], families)
+    return contrasts.permuted_differences(lambda block: block, rows[0], rows[1:], families)
 
 
-def test_permuting_stops_early_only_with_nothing_to_report():
+def test_permuting_stops_early_with_nothing_to_report():
     rng, lengths = np.random.default_rng(0), []
     for _ in range(60):
         rows = rng.normal(size=(501, 40))
         kept = permuted(rows)
         lengths.append(len(kept))
         np.testing.assert_array_equal(kept, rows[: len(kept)])
-        for tests in map(contrasts.Tests.of, (kept[:, :-1], kept[:, -1:])):
-            assert len(kept) == 501 or min(tests.overall_p, tests.q.min()) > 0.05
+        for tests in map(contrasts.Contrast.of, (kept[:, :-1], kept[:, -1:])):
+            assert len(kept) == 501 or min(tests.overall.p, tests.z.q.min()) > 0.05
     assert np.mean(lengths) < 200
 
 
-@pytest.mark.parametrize(("columns", "z"), [([3], 5), (range(39), 2), ([39], 3)])
-def test_a_difference_gets_every_permutation(columns, z):
+@pytest.mark.parametrize(("columns", "z"), [([3], 5), (range(39), 1.35), ([39], 3)])
+def test_a_modest_difference_gets_every_permutation(columns, z):
     for rows in np.random.default_rng(0).normal(size=(5, 501, 40)):
         rows[0, columns] = z
         assert len(permuted(rows)) == 501
 
 
+def test_groups_that_plainly_differ_stop_early_and_keep_the_false_discovery_rate():
+    shares = []
+    for rows in np.random.default_rng(0).normal(size=(40, 501, 40)):
+        rows[0, :15] = rows[0, -1] = 15
+        kept = permuted(rows)
+        found = contrasts.Contrast.of(kept[:, :-1]).z.q <= 0.05
+        assert len(kept) == 161 and found[:15].all()
+        shares.append(found[15:].sum() / found.sum())
+    assert np.mean(shares) < 0.05
+
+
 def test_the_comparison_does_not_depend_on_the_workers():
-    one, two = (run(permutations=199, sc=None, nprocs=nprocs) for nprocs in (1, 2))
-    assert one.summary == two.summary and one.summary["group_permutations"] < 199
+    one, two = (run(permutations=999, sc=None, nprocs=nprocs) for nprocs in (1, 2))
+    assert one.summary == two.summary and one.summary["group_permutations"] < 999
     assert f"by {one.summary['group_permutations']} permutations" in one.methods
 
 

@@ -9,12 +9,12 @@ from sklearn.metrics import mutual_info_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from bidsconn import Cohort, Context, Simulation, Skip, to_edges, to_matrix
-from bidsconn.stats import Design, permutation_p
-from bidsconn_plugins.independence import graphs, mmd, permuting
+from bidsconn.stats import Design, permutation, permutation_p
+from bidsconn.stats.kernels import hsic
+from bidsconn_plugins.independence import graphs, mmd
 from bidsconn_plugins.independence.adjustment import Adjustment
 from bidsconn_plugins.independence.statistics import (
     gaussian_kernel,
-    hsic,
     pairwise,
     squared_distances,
 )
@@ -108,13 +108,13 @@ def test_a_covariate_that_bends_both_sides_is_no_dependence(twins):
 
 
 def test_large_cohorts_stop_once_the_answer_is_plain(monkeypatch):
-    monkeypatch.setattr(permuting, "FIRST_WORK", 0)
+    monkeypatch.setattr(permutation, "FIRST_WORK", 0)
     x, y = np.random.default_rng(4).normal(size=(2, 60, 5))
     related, unrelated = (
-        permuting.permutation_test(hsic(x @ x.T, z @ z.T), Design(60), 9999, Context())[0]
+        permutation.permute_people(hsic(x @ x.T, z @ z.T), Design(60), 9999, Context(), work=1)[0]
         for z in (x, y)
     )
-    assert (related.p, len(related.draws)) == (1e-4, 200)
+    assert (related.p, len(related.draws)) == (1e-4, 100)
     assert unrelated.p > 0.05 and len(unrelated.draws) < 2000
 
 

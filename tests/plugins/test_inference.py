@@ -4,9 +4,9 @@ import pytest
 from benchmarks.inference import grid_search
 from bidsconn import Cohort, Simulation, Skip
 from bidsconn.stats import Design, fdr
-from bidsconn_plugins.inference.prediction import draw_split, regional_p
+from bidsconn_plugins.inference.prediction import draw_split
 from bidsconn_plugins.inference.regression import neighbours_r2, ridge_r2
-from bidsconn_plugins.inference.results import _finding
+from bidsconn_plugins.inference.results import _as_prediction, _finding, regional_tests
 
 QUICK = {"permutations": 99, "repeats": 10}
 SIMULATION = Simulation(48, 12, 300)
@@ -53,18 +53,20 @@ def test_a_covariate_that_drives_both_is_adjusted_away():
     rng, age = np.random.default_rng(2), np.linspace(0, 1, 48)
     series = [rng.normal(size=(300, 12)) + years * rng.normal(size=(300, 1)) for years in age]
     given = {"series": series, "sc": list(SC * (1 + 3 * age**2)[:, None, None])}
-    assert run(**given).summary["r2_fc_from_sc_p"] == 0.01
+    assert "may reflect regions' sizes" in run(**given).findings[0].detail
     cohort = Cohort.from_arrays(**given, phenotypes={"age": age}, covariates=["age"])
     summary = cohort.run("inference", **QUICK).summary
-    assert summary["r2_sc_from_fc_p"] >= summary["r2_fc_from_sc_p"] > 0.05
+    assert summary["r2_fc_from_sc"] < 0
+    assert min(summary["r2_sc_from_fc_p"], summary["r2_fc_from_sc_p"]) > 0.05
 
 
 def test_regional_p_values_are_fine_and_keep_the_error_rate():
     rng = np.random.default_rng(1)
-    draws = rng.exponential(size=(200, 100, 50)) - rng.exponential(size=(200, 100, 50)) ** 2
-    assert np.mean([fdr(regional_p(null)).min() < 0.05 for null in draws]) < 0.08
-    draws[0, 0, 0] = 50
-    assert fdr(regional_p(draws[0]))[0] < 0.05
+    shape = 200, 100, 2, 25
+    draws = (rng.exponential(size=shape) - rng.exponential(size=shape) ** 2) / 20
+    assert np.mean([fdr(regional_tests(null)).min() < 0.05 for null in draws]) < 0.08
+    draws[0, 0, 0, 0] = 0.9
+    assert fdr(regional_tests(draws[0]))[0, 0] < 0.05
 
 
 def test_a_small_cohort_holds_out_enough_people_for_a_steady_r2():
@@ -74,8 +76,8 @@ def test_a_small_cohort_holds_out_enough_people_for_a_steady_r2():
 
 
 def test_a_negative_r2_is_never_a_significant_finding():
-    summary = {"r2_fc_from_sc": -0.1, "r2_fc_from_sc_null": -0.3, "r2_fc_from_sc_p": 0.005}
-    finding = _finding(summary, "fc_from_sc", 0)
+    summary = {"r2_fc_from_sc": -0.1, "r2_fc_from_sc_null": -0.3}
+    finding = _as_prediction(_finding(summary, "fc_from_sc", 0.005, 0))
     assert not finding.significant
     assert "below 0" in finding.detail
 

@@ -9,9 +9,10 @@ from math import ceil
 import numpy as np
 
 from bidsconn import Cohort, Context, Result, Skip
-from bidsconn.stats import Design
+from bidsconn.stats import Design, PermutationTest
 from bidsconn.stats.consensus import consensus_strengths, scaled_residuals, strengths
 from bidsconn.stats.matching import matched
+from bidsconn.stats.wiring import own_wiring
 from bidsconn_plugins.cca import Options
 from bidsconn_plugins.cca.results import Classical, Sparse, describe
 from bidsconn_plugins.cca.solvers import canonical_pairs, classical_weights
@@ -69,7 +70,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     least = design.take(min(groups[: options.folds], key=len)).dof
     enough = options.classical and least >= PEOPLE_PER_FEATURE * 2 * len(cohort.regions)
     plain = _classical(whole, divisions, orders, pairs, context) if enough else None
-    return describe(sparse, plain, cohort, options, repeats)
+    return describe(sparse, plain, own_wiring(cohort, context), cohort, options, repeats)
 
 
 def _trainings(
@@ -108,9 +109,9 @@ def _sparse(
     weights, fitted = sparse_pairs(whole, path, pairs, FINAL_TOLERANCE)
     selected, similarity = stability(halves, orders[1:], path)
     constant = ~np.array([whole.fc.any(axis=0), whole.sc.any(axis=0)])
+    later = correlation(products(scores)).mean(axis=0)[1:]
     return Sparse(
-        heldout=np.r_[draws[0], correlation(products(scores)).mean(axis=0)[1:]],
-        null=draws[1:],
+        tests=[PermutationTest.of(np.r_[r, draws[1:]]) for r in (draws[0], *later)],
         fitted=correlation(products(fitted)),
         weights=np.where(constant, np.nan, weights),
         scores=scores[0, 0],
@@ -125,7 +126,7 @@ def _classical(
 ) -> Classical:
     draws = _permuted(classical, divisions, orders, context)
     weights, scores = canonical_pairs(*whole.features(), whole.people, classical_weights, pairs)
-    return Classical(draws[0], draws[1:], correlation(products(scores)), weights[0])
+    return Classical(PermutationTest.of(draws), correlation(products(scores)), weights[0])
 
 
 def _permuted(

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bidsconn import Cohort, Figure, Finding, Result, Table
-from bidsconn.stats import permutation_p
+from bidsconn.stats import PermutationTest
 from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.references import REDDI
+from bidsconn.stats.wiring import METHODS, OwnWiring
 from bidsconn_plugins.cca import Options, figures
 
 SIDES = ("fc", "sc")
@@ -29,8 +30,7 @@ WITTEN = """@article{witten2009,
 class Sparse(NamedTuple):
     """Sparse CCA. An axis of length 2 is FC, then SC."""
 
-    heldout: np.ndarray  # correlation of each pair
-    null: np.ndarray  # of the first pair's, per permutation
+    tests: list[PermutationTest]  # each pair's held-out correlation, against the first pair's null
     fitted: np.ndarray  # correlation of each pair, fitted on everyone
     weights: np.ndarray  # (pairs, 2, regions), fitted on everyone
     scores: np.ndarray  # (2, people): the first pair's, held out
@@ -40,29 +40,33 @@ class Sparse(NamedTuple):
 
 
 class Classical(NamedTuple):
-    """Classical CCA: as `Sparse`, with `heldout` and `weights` for the first pair alone."""
+    """Classical CCA: as `Sparse`, with `test` and `weights` for the first pair alone."""
 
-    heldout: float
-    null: np.ndarray
+    test: PermutationTest
     fitted: np.ndarray
     weights: np.ndarray
 
 
 def describe(
-    sparse: Sparse, classical: Classical | None, cohort: Cohort, options: Options, repeats: int
+    sparse: Sparse,
+    classical: Classical | None,
+    wiring: OwnWiring,
+    cohort: Cohort,
+    options: Options,
+    repeats: int,
 ) -> Result:
     """Everything that the analysis reports."""
     # A pair counts only if those before it do.
-    p = np.maximum.accumulate(permutation_p(sparse.heldout, sparse.null[:, None]))
+    p = wiring.gate(np.maximum.accumulate(np.array([test.p for test in sparse.tests], float)))
     summary: dict[str, Any] = {
-        "heldout_r": sparse.heldout[0],
-        "heldout_r_null": sparse.null.mean(),
+        "heldout_r": sparse.tests[0].value,
+        "heldout_r_null": sparse.tests[0].null,
         "p": p[0],
         "fitted_r": sparse.fitted[0],
         "bound": sparse.bound,
-        "classical_heldout_r": classical and classical.heldout,
-        "classical_heldout_r_null": classical and classical.null.mean(),
-        "classical_p": classical and permutation_p(classical.heldout, classical.null),
+        "classical_heldout_r": classical and classical.test.value,
+        "classical_heldout_r_null": classical and classical.test.null,
+        "classical_p": classical and wiring.gate(classical.test.p),
     }
     for side, (observed, null) in zip(SIDES, sparse.similarity.T, strict=True):
         summary |= {f"stability_{side}": observed, f"stability_{side}_null": null}
@@ -71,13 +75,13 @@ def describe(
         f"{2 * len(cohort.regions)} features, and it would fit noise."
     )
     return Result(
-        summary=summary,
+        summary=summary | wiring.summary,
         tables={
             "pairs": _pairs(sparse, classical, p),
             "weights": _weights(sparse, classical, cohort),
         },
         figures=_figures(sparse, cohort, p[0]),
-        findings=_findings(summary),
+        findings=_findings(summary, sparse.tests[0], classical, wiring),
         methods=_methods(cohort, options, repeats, classical is not None),
         references=[REDDI, WITTEN],
         notes=[too_few] if options.classical and not classical else [],
@@ -86,12 +90,13 @@ def describe(
 
 def _pairs(sparse: Sparse, classical: Classical | None, p: np.ndarray) -> Table:
     used = (np.abs(sparse.weights) > 0).sum(axis=-1)
-    data = {"pair": 1 + np.arange(len(p)), "heldout_r": sparse.heldout, "p": p}
+    heldout = [test.value for test in sparse.tests]
+    data: dict[str, Any] = {"pair": 1 + np.arange(len(p)), "heldout_r": heldout, "p": p}
     data |= {"fitted_r": sparse.fitted, "fc_regions": used[:, 0], "sc_regions": used[:, 1]}
     columns = {
         "pair": "The pair of canonical variables",
         "heldout_r": "Their correlation in held-out people",
-        "p": "Against the first pair's permutations, and no smaller than an earlier pair's",
+        "p": "Against the first pair's permutations; at least an earlier pair's and own_wiring_p",
         "fitted_r": "Their correlation in the people they were fitted to, which is inflated",
         "fc_regions": "Regions with a non-zero FC weight",
         "sc_regions": "Regions with a non-zero SC weight",
@@ -129,7 +134,9 @@ def _figures(sparse: Sparse, cohort: Cohort, p: float) -> list[Figure]:
         Figure(
             "correlation",
             "The first pair's scores in held-out people, and their correlation against chance.",
-            partial(figures.held_out, sparse.scores, sparse.heldout[0], sparse.null, p),
+            partial(
+                figures.held_out, sparse.scores, sparse.tests[0].value, sparse.tests[0].draws, p
+            ),
         ),
         Figure("weights", "The first pair's non-zero weights.", maps("weight", used)),
         Figure(
@@ -140,17 +147,22 @@ def _figures(sparse: Sparse, cohort: Cohort, p: float) -> list[Figure]:
     ]
 
 
-def _findings(summary: dict[str, Any]) -> list[Finding]:
+def _findings(
+    summary: dict[str, Any], first: PermutationTest, classical: Classical | None, wiring: OwnWiring
+) -> list[Finding]:
+    def claim(label: str, test: PermutationTest, **more: Any) -> Finding:
+        figures = test.value, test.null, test.p
+        return wiring.qualify(
+            Finding(label, *figures, across_people=True, small_below=0.05, **more)
+        )
+
     findings = [
-        Finding(
+        claim(
             "Correlation of the best-matched regional SC and FC patterns in new people (CCA)",
-            summary["heldout_r"],
-            summary["heldout_r_null"],
-            summary["p"],
-            "dependence",
-            "In the people that it was fitted to, where even noise scores highly, it is "
+            first,
+            topic="dependence",
+            detail="In the people that it was fitted to, where even noise scores highly, it is "
             f"{summary['fitted_r']:.2f}.",
-            across_people=True,
         ),
         Finding(
             "How alike that FC pattern is when found in each half of the people (0 to 1)",
@@ -160,14 +172,13 @@ def _findings(summary: dict[str, Any]) -> list[Finding]:
             f"{summary['stability_sc_null']:.2f} by chance.",
         ),
     ]
-    if summary["classical_p"] is not None:
-        values = (summary[f"classical_{key}"] for key in ("heldout_r", "heldout_r_null", "p"))
-        findings.append(Finding("The same held-out correlation, by classical CCA", *values))
+    if classical:
+        findings.append(claim("The same held-out correlation, by classical CCA", classical.test))
     return findings
 
 
 def _methods(cohort: Cohort, options: Options, repeats: int, has_classical: bool) -> str:
-    return (
+    text = (
         f"Following Reddi, regions' summed SC ({cohort.sc_measure}) and summed absolute FC "
         f"({cohort.fc_measure}) were related by sparse canonical correlation analysis (Witten et "
         f"al. 2009). FC was summed over {describe_support(options.prevalence, options.density)}. "
@@ -179,3 +190,4 @@ def _methods(cohort: Cohort, options: Options, repeats: int, has_classical: bool
         + f"The weights' stability was measured over {options.halves} divisions into halves. "
         + describe_adjustment(cohort.design)
     ).strip()
+    return f"{text} {METHODS}"

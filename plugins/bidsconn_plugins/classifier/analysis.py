@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def _summary(cohort: Cohort, task: Task, found: Evaluation) -> dict[str, Any]:
     }
     for key, figure in named.items():
         summary |= {key: figure and figure.value, f"{key}_interval": figure and figure.interval}
-        if figure and figure.null is not None:
+        if figure and len(figure.draws):
             summary[f"{key}_null"] = figure.null
     shares = np.mean([fit.shares for fit in found.fits], axis=0)
     return summary | {"feature_weights": dict(zip(task.stacked, shares, strict=True))}
@@ -82,14 +83,16 @@ def _findings(cohort: Cohort, found: Evaluation) -> list[Finding]:
     def finding(label: str, figure: Estimate, more: str = "") -> Finding:
         low, high = figure.interval
         detail = f"The 95% interval is {low:.2f} to {high:.2f}{more}."
-        return Finding(label, figure.value, figure.null, figure.p, detail=detail)
+        null = figure.null if len(figure.draws) else None
+        return Finding(label, figure.value, null, figure.p, detail=detail, small_below=0.06)
 
     groups, figures, model = cohort.groups, found.figures, found.figures[MODEL]
     rates = f"; TPR is {model['tpr'].value:.2f} and TNR {model['tnr'].value:.2f}"
     label = (
         f"AUC of imaging for {groups.column} {groups.other} against {groups.reference}, held out"
     )
-    findings = [finding(label, model["auc"], rates)]
+    # The others score the same model in other ways, so only this one answers the question.
+    findings = [replace(finding(label, model["auc"], rates), topic="phenotype")]
     if len(cohort.design.site_names) > 1:
         findings.append(finding("AUC of imaging within sites", model["auc_within_site"]))
     if NEW_SITE in figures:

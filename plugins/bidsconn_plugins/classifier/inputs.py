@@ -34,7 +34,7 @@ def eligible(cohort: Cohort, options: Options) -> Cohort:
     """The people who have the measures asked for. Raises `Skip` if groups cannot be told apart."""
     if "diffusion" in _modalities(cohort, options):
         cohort = cohort.having("sc")
-    groups, design = cohort.groups, cohort.design
+    groups, design = cohort.groups, cohort.design_for(cohort.groups.column)
     shares = np.bincount(design.sites, groups.labels) / np.bincount(design.sites)
     in_mixed_site = ((shares > 0) & (shares < 1))[design.sites]
     unit = "families" if design.has_families else "people"
@@ -103,7 +103,7 @@ def build_task(cohort: Cohort, options: Options, context: Context, notes: list[s
             if name == "metrics":
                 stepwise["combos"] = Stepwise(values, options.selected, screened=True)
             stepwise[name] = Stepwise(values, options.selected)
-    design, rng = cohort.design, context.rng("classifier", "labels")
+    design, rng = cohort.design_for(cohort.groups.column), context.rng("classifier", "labels")
     labels = relabellings(design, cohort.groups.labels, options.permutations, rng)
     return Task(
         design,

@@ -6,32 +6,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsconn.stats import Design, permutation_p
+from bidsconn.stats import Design, PermutationTest
 from bidsconn.stats.ranks import rank
 from bidsconn_plugins.classifier.stepwise import Z_SIGNIFICANT
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A figure with its 95% interval, and its values under the relabellings, if any.
+class Estimate(PermutationTest):
+    """A figure's test against the relabellings, if any, with its 95% interval.
 
     `size` is the number of independent trials that would make a proportion as precise.
     """
 
-    value: float
     size: float
-    draws: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, size: float) -> Estimate:
+    def sized(cls, values: np.ndarray, size: float) -> Estimate:
         """From the observed value followed by its draws.
 
         Cross-validated predictions depend on each other, so they vary more than their number
         suggests. Where the draws show that, they set the size.
         """
-        draws = values[1:]
-        variance = float(draws.var()) if len(draws) else 0
-        return cls(float(values[0]), min(size, 0.25 / variance) if variance > 0 else size, draws)
+        test = PermutationTest.of(values)
+        if len(test.draws) and (variance := float(test.draws.var())) > 0:
+            size = min(size, 0.25 / variance)
+        return cls(test.value, test.draws, test.p, size)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -40,16 +39,6 @@ class Estimate:
         centre = (self.value + pull / 2) / (1 + pull)
         half = float(np.sqrt(pull * self.value * (1 - self.value) + pull**2 / 4)) / (1 + pull)
         return max(centre - half, 0), min(centre + half, 1)
-
-    @property
-    def null(self) -> float | None:
-        """The mean by chance."""
-        return float(self.draws.mean()) if len(self.draws) else None
-
-    @property
-    def p(self) -> float | None:
-        """The one-sided permutation p-value."""
-        return float(permutation_p(self.value, self.draws)) if len(self.draws) else None
 
 
 def auc(scores: np.ndarray, labels: np.ndarray, sites: np.ndarray | None = None) -> np.ndarray:
@@ -75,7 +64,7 @@ def auc_estimate(
     people, cases = np.bincount(sites), np.bincount(sites, labels[:, 0])
     pairs = cases * (people - cases)
     size = 3 * pairs.sum() ** 2 / (pairs * (people + 1)).sum()
-    return Estimate.of(auc(scores, labels, sites), size * (design.families.max() + 1) / design.n)
+    return Estimate.sized(auc(scores, labels, sites), size * (design.families.max() + 1) / design.n)
 
 
 def rates(scores: np.ndarray, labels: np.ndarray, design: Design) -> dict[str, Estimate]:
@@ -83,7 +72,7 @@ def rates(scores: np.ndarray, labels: np.ndarray, design: Design) -> dict[str, E
     correct = (scores > 0) == labels
     among = {"accuracy": np.ones_like(labels), "tpr": labels, "tnr": ~labels}
     return {
-        name: Estimate.of(
+        name: Estimate.sized(
             (correct & counted).sum(axis=0) / np.maximum(counted.sum(axis=0), 1),
             len(np.unique(design.families[counted[:, 0]])),
         )

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from bidsconn.stats import Design
+from bidsconn.stats import Design, permutation_test
 from bidsconn.stats.kernels import gaussian_features, mutual_information
-from bidsconn.stats.paired import correlation_test, permuted_products, screened_p, unit_residuals
+from bidsconn.stats.paired import ROUNDING, correlation_test, permuted_products, unit_residuals
 from bidsconn.stats.ranks import rank
 
 HSIC_FEATURES = 6
@@ -46,7 +46,12 @@ def edge_test(
     x, y = (features(rank(np.nan_to_num(values).round(12), 0) - 0.5) for values in (x, y))
     statistic = partial(_table_statistic, test, x, y)
     observed = statistic(np.arange(len(rho)), np.arange(design.n)[None])[0]
-    return rho, screened_p(np.where(np.isnan(rho), np.nan, observed), statistic, orders)
+    observed[np.isnan(rho)] = np.nan
+
+    def draw(some: slice, columns: np.ndarray) -> np.ndarray:
+        return statistic(columns, orders[some])
+
+    return rho, permutation_test(observed, draw, len(orders), tie=ROUNDING).p
 
 
 def _kernel_features(ranks: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsconn import Cohort
 from bidsconn.stats.matching import describe
-from bidsconn.stats.paired import FIRST_DRAWS
+from bidsconn.stats.permutation import FIRST_DRAWS
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.coupling import Options
 from bidsconn_plugins.coupling.measurements import Across, Within

@@ -53,7 +53,7 @@ class Options:
     """Options of the analysis ``deconvolution``."""
 
     permutations: int = option(500, "relabellings of regions, and at most as many of groups", ge=19)
-    stop_early: bool = option(True, "stop permuting groups once no test is near significance")
+    stop_early: bool = option(True, "stop permuting groups once the answer is plain")
     baselines: tuple[str, ...] = option(
         ("pearsoncorrelation",), "other fMRI measures to score against measured SC"
     )

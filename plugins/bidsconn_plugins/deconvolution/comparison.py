@@ -8,13 +8,14 @@ from functools import partial
 import numpy as np
 
 from bidsconn import ALPHA, Cohort, Context, Figure, Finding, Groups, Result, Skip, Table, to_edges
+from bidsconn.stats import significant
 from bidsconn.stats.graph import METRICS, node_metrics
 from bidsconn_plugins.deconvolution import Options, figures
 from bidsconn_plugins.deconvolution.contrasts import (
+    Contrast,
     Lobes,
-    Tests,
     contrast_weights,
-    permute_until_futile,
+    permuted_differences,
 )
 from bidsconn_plugins.deconvolution.networks import graphs_of
 from bidsconn_plugins.deconvolution.pooling import Pool
@@ -22,6 +23,7 @@ from bidsconn_plugins.deconvolution.pooling import Pool
 KEYS = ("combos_significant", "combos_p")
 LEAST_PER_GROUP = 3
 DRAWS_AT_ONCE = 5
+SMALL_D = 0.2
 
 
 def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:
@@ -30,8 +32,8 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     sizes = np.bincount(groups.labels, minlength=2)
     if sizes.min() < LEAST_PER_GROUP:
         raise Skip(f"each group needs {LEAST_PER_GROUP} people, and one has {sizes.min()}")
-    rng = context.rng("groups")
-    weights = contrast_weights(groups.labels, cohort.design, options.permutations, rng)
+    design, rng = cohort.design_for(groups.column), context.rng("groups")
+    weights = contrast_weights(groups.labels, design, options.permutations, rng)
     # Both groups are regularised alike, as the smaller needs.
     mean, dof = pool.mean(), pool.dof(sizes.min())
     offsets = np.array([-sizes[1], sizes[0]]) / sizes.sum()
@@ -59,11 +61,11 @@ def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> R
     families = [slice(count)] + [slice(count, -1), slice(-1, None)] * has_lobes
     difference = observed[1] - observed[0]
     if options.stop_early:
-        differences = permute_until_futile(draw_all, difference, weights[1:], families)
+        differences = permuted_differences(draw_all, difference, weights[1:], families)
     else:
         differences = np.vstack([difference, draw_all(weights[1:])])
-    combos, drawn = Tests.of(differences[:, :count]), len(differences) - 1
-    if np.isnan(combos.overall_p):
+    combos, drawn = Contrast.of(differences[:, :count]), len(differences) - 1
+    if combos.overall.p is None:
         raise Skip("no graph metric changes under permutation", "Lower deconvolution.density.")
 
     result = _report_combos(cohort, observed[:, :count], combos)
@@ -95,24 +97,29 @@ def _methods(cohort: Cohort, options: Options, density: float, drawn: int, has_l
     groups = _named(cohort.groups)
     first, second = np.bincount(groups.labels)
     lobes = ", and each lobe's local and long-range shares of weight," * has_lobes
-    stopped = f" Permuting stopped short of {options.permutations}, as no test neared significance."
+    stopped = f" Permuting stopped short of {options.permutations}, as the answer was plain."
     return (
         f"One network per group ({groups.reference}, n = {first}; {groups.other}, n = {second}) "
         f"was inferred by '{options.measure}' from the group's pooled series, and cut to its "
         f"strongest {density:.0%} of pairs. The four regional metrics{lobes} were compared by "
         f"{drawn} permutations of the groups, with both networks inferred again in each, at a "
         f"false discovery rate of {ALPHA}.{stopped * (drawn < options.permutations)} "
-        f"{cohort.design.describe()}"
+        f"{cohort.design_for(groups.column).describe()}"
     ).strip()
 
 
-def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result:
+def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Contrast) -> Result:
     groups, regions = _named(cohort.groups), cohort.regions
-    found, p = tests.q < ALPHA, tests.overall_p
-    larger = int((found & (tests.z > 0)).sum())
-    z, significant = tests.z.reshape(len(METRICS), -1), found.reshape(len(METRICS), -1)
+    found, p = significant(tests.z.q), tests.overall.p
+    first, second = np.bincount(groups.labels)
+    larger = int((found & (tests.z.value > 0)).sum())
+    z, passed = tests.z.value.reshape(len(METRICS), -1), found.reshape(len(METRICS), -1)
     keys = {"region": regions.names * len(METRICS), "metric": np.repeat(METRICS, len(regions))}
     about = f"z of {groups.other} minus {groups.reference}"
+    tested = np.isfinite(tests.z.q).sum()
+    detail = f"{found.sum()} of {tested} regional metrics differ at FDR {ALPHA}"
+    if found.any():
+        detail += f", {larger} of them larger in {groups.other}"
     return Result(
         summary={"combos_significant": found.sum(), "combos_larger": larger, "combos_p": p},
         tables={
@@ -128,7 +135,7 @@ def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result
             Figure(
                 "metrics",
                 "Each region's graph metrics in the two groups. Coloured regions pass FDR 0.05.",
-                partial(figures.metrics, groups, observed.reshape(2, *z.shape), significant),
+                partial(figures.metrics, groups, observed.reshape(2, *z.shape), passed),
             ),
             Figure(
                 "metricMaps",
@@ -140,14 +147,14 @@ def _report_combos(cohort: Cohort, observed: np.ndarray, tests: Tests) -> Result
             Finding(
                 f"Overall difference between {groups.other} and {groups.reference} in the graph "
                 "metrics of their inferred networks (mean z²)",
-                tests.overall[0],
-                tests.overall[1:].mean(),
+                tests.overall.value,
+                tests.overall.null,
                 p,
-                detail=f"{found.sum()} of {np.isfinite(tests.q).sum()} regional metrics differ at "
-                f"FDR {ALPHA}"
-                + f", {larger} of them larger in {groups.other}" * bool(found.any())
-                + ".",
+                "phenotype",
+                detail=f"{detail}.",
                 across_people=True,
+                # What a small Cohen's d in every metric would add to the mean z².
+                small_below=SMALL_D**2 * first * second / (first + second),
             )
         ],
     )
@@ -157,26 +164,28 @@ def _report_lobes(
     result: Result, groups: Groups, lobes: list[str], observed: np.ndarray, differences: np.ndarray
 ) -> None:
     """The last column is the share of weight that is local in any lobe."""
-    tests, local = Tests.of(differences[:, :-1]), differences[:, -1]
-    p = Tests.of(local[:, None]).overall_p
+    tests, local = Contrast.of(differences[:, :-1]), differences[:, -1]
+    p = Contrast.of(local[:, None]).overall.p
     result.summary |= {
         "local_share": local[0],
         "local_share_null": local[1:].mean(),
         "local_share_p": p,
-        "lobes_significant": (tests.q < ALPHA).sum(),
+        "lobes_significant": significant(tests.z.q).sum(),
     }
     keys = {"lobe": lobes * 2, "reach": np.repeat(["local", "long-range"], len(lobes))}
     caption = "Shares of each network's weight within a lobe, and between it and other regions."
     result.tables["lobes"] = _table(keys, groups, observed[:, :-1], tests, caption)
-    draw = partial(figures.lobes, groups, lobes, observed[:, :-1], tests.q < ALPHA)
+    draw = partial(figures.lobes, groups, lobes, observed[:, :-1], significant(tests.z.q))
     result.figures.append(Figure("lobes", f"{caption} Stars pass FDR 0.05.", draw))
     label = f"Share of inferred weight within lobes, {groups.other} minus {groups.reference}"
     result.findings.append(
-        Finding(label, local[0], local[1:].mean(), None if np.isnan(p) else p, across_people=True)
+        Finding(label, local[0], local[1:].mean(), p, across_people=True, small_below=0.01)
     )
 
 
-def _table(keys: dict, groups: Groups, observed: np.ndarray, tests: Tests, caption: str) -> Table:
+def _table(
+    keys: dict, groups: Groups, observed: np.ndarray, tests: Contrast, caption: str
+) -> Table:
     columns = {
         "reference": f"Value in {groups.reference}",
         "other": f"Value in {groups.other}",
@@ -185,5 +194,6 @@ def _table(keys: dict, groups: Groups, observed: np.ndarray, tests: Tests, capti
         "p": "Two-sided permutation p-value; n/a if the difference never varies",
         "q": "Benjamini-Hochberg q-value over this table",
     }
-    data = dict(zip(columns, [*observed, tests.chance, tests.z, tests.p, tests.q], strict=True))
+    values = *observed, tests.chance, tests.z.value, tests.z.p, tests.z.q
+    data = dict(zip(columns, values, strict=True))
     return Table(keys | data, {key: key.capitalize() for key in keys} | columns, caption)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsconn import ALPHA, Regions, Skip, edge_indices
-from bidsconn.stats import Design, fdr, permutation_p, tail_p
-from bidsconn.stats.pvalues import FEW_EXCEEDANCES
+from bidsconn import Regions, Skip, edge_indices
+from bidsconn.stats import Design, PermutationTest, significant
+from bidsconn.stats.permutation import is_settled, rounds
 
-# The fewest draws between two looks at the results.
-LEAST_ROUND = 20
+# Each draw solves two networks, so the first look at the results comes early.
+FIRST_ROUND = 20
 
 
 def contrast_weights(
@@ -37,24 +37,18 @@ def contrast_weights(
     return np.vstack([residual / length, drawn]) / length
 
 
-def permute_until_futile(
+def permuted_differences(
     differences_of: Callable[[np.ndarray], np.ndarray],
     observed: np.ndarray,
     weights: np.ndarray,
     families: list[slice],
 ) -> np.ndarray:
-    """The observed differences, then those of the rows of `weights`, for as long as is of use.
-
-    It stops early only where no family of columns has a discovery or looks like getting one. So
-    whatever is significant comes from every draw, and stopping can only lower the error rate.
-    """
+    """The observed differences, then those of rows of `weights` until all families are settled."""
     differences = observed[None]
-    enough = max(FEW_EXCEEDANCES, len(weights) / 50)
-    while (done := len(differences) - 1) < len(weights):
-        if done and all(Tests.of(differences[:, family]).is_futile(enough) for family in families):
+    for some in rounds(len(weights), FIRST_ROUND):
+        differences = np.vstack([differences, differences_of(weights[some])])
+        if all(Contrast.of(differences[:, part]).is_settled(len(weights)) for part in families):
             break
-        more = differences_of(weights[done : done + max(LEAST_ROUND, done // 2)])
-        differences = np.vstack([differences, more])
     return differences
 
 
@@ -78,60 +72,41 @@ class Lobes:
 
 
 @dataclass(frozen=True)
-class Tests:
-    """Two-sided tests of many differences.
+class Contrast:
+    """Many differences between two groups, tested one by one and together.
 
     Attributes
     ----------
     chance
         The mean under permutation, which is not 0 where the groups differ in size.
-    z, p, q
-        Each difference around that mean, in SDs; its p-value; its q-value. NaN if it never varies.
+    z
+        The two-sided tests of each difference around that mean, in SDs. NaN if it never varies.
     overall, peak
-        The mean and the largest z², observed and then under each permutation.
+        The tests of the mean and of the largest z².
     """
 
     chance: np.ndarray
-    z: np.ndarray
-    p: np.ndarray
-    q: np.ndarray
-    overall: np.ndarray
-    peak: np.ndarray
+    z: PermutationTest
+    overall: PermutationTest
+    peak: PermutationTest
 
     @classmethod
-    def of(cls, differences: np.ndarray) -> Tests:
+    def of(cls, differences: np.ndarray) -> Contrast:
         """Test the first row against the others."""
         chance, spread = differences.mean(axis=0), differences.std(axis=0)
         varies = spread > 1e-9 * np.abs(differences).max(axis=0)
-        z, p = np.full((2, len(chance)), np.nan)
-        scores = (differences[:, varies] - chance[varies]) / spread[varies]
-        z[varies], p[varies] = scores[0], _p_values(scores)
-        squares = scores**2 if varies.any() else np.full((len(scores), 1), np.nan)
-        return cls(chance, z, p, fdr(p), squares.mean(axis=1), squares.max(axis=1))
+        scores = (differences - chance) / np.where(varies, spread, np.nan)
+        squares = (scores[:, varies] if varies.any() else scores) ** 2
+        overall, peak = map(PermutationTest.of, (squares.mean(axis=1), squares.max(axis=1)))
+        return cls(chance, PermutationTest.of(scores, two_sided=True), overall, peak)
 
-    @property
-    def overall_p(self) -> float:
-        """The p-value of the mean z²; NaN if nothing varies."""
-        return float(permutation_p(self.overall[0], self.overall[1:]))
-
-    def is_futile(self, enough: float) -> bool:
-        """Whether nothing is significant, and `enough` draws reach its mean and largest z²."""
-        p = np.minimum(self.overall_p, permutation_p(self.peak[0], self.peak[1:]))
-        reached = np.rint(p * len(self.peak)) - 1
-        return not (reached < enough or p <= ALPHA or (self.q <= ALPHA).any())
-
-
-def _p_values(scores: np.ndarray) -> np.ndarray:
-    """Counted p-values, continued into the tail where few draws are as extreme.
-
-    A metric that takes few values, or jumps now and then, has a tail that no smooth curve
-    foresees. So a continued p-value is at least the share of all tests' draws that are as extreme.
-    """
-    observed, null = np.abs(scores[0]), scores[1:]
-    counted = permutation_p(observed, np.abs(null))
-    rare = counted * len(scores) <= FEW_EXCEEDANCES
-    fitted = 2 * tail_p(observed[rare], null[:, rare] * np.sign(scores[0, rare]))
-    pooled = np.sort(np.abs(scores), axis=None)
-    as_extreme = 1 - np.searchsorted(pooled, observed[rare] * (1 - 1e-9)) / pooled.size
-    counted[rare] = np.clip(fitted, as_extreme, 1)
-    return counted
+    def is_settled(self, permutations: int) -> bool:
+        """Whether the groups plainly differ, or nothing is significant or looks like getting so."""
+        if self.overall.p is None:
+            return True
+        tests = self.overall, self.peak
+        values, null = np.array([t.value for t in tests]), np.transpose([t.draws for t in tests])
+        overall, peak = is_settled(values, null, permutations)
+        if significant(self.overall.p):
+            return bool(overall)
+        return bool(overall and peak and not significant(self.z.q).any())

@@ -6,7 +6,7 @@ import numpy as np
 
 from bidsconn import Skip
 from bidsconn.stats import Design
-from bidsconn.stats.matching import matched, sampled
+from bidsconn.stats.matching import influential, matched, sampled
 
 LEAST_DOF = 5
 # The covariates' squares are removed too, if that leaves this many degrees of freedom per column.
@@ -16,9 +16,9 @@ DOF_PER_COLUMN = 4
 class Adjustment:
     """Adjusts features through their inner products, before any nonlinear kernel is formed.
 
-    Features are rotated into the subspace that the covariates and their squares leave (Huh-Jhun),
-    and then centred within strata of like covariates, inside which `design` permutes. `guide` is
-    that of `matched`.
+    Features are rotated into the subspace that the covariates leave (Huh-Jhun). Of those that are
+    `influential` in the `guide`, the squares are removed too, and features are centred within
+    strata of like values, inside which `design` permutes.
     """
 
     def __init__(self, design: Design, guide: np.ndarray) -> None:
@@ -26,9 +26,12 @@ class Adjustment:
             cause = f"the sites and covariates leave {design.dof} degrees of freedom"
             raise Skip(f"{cause}, and it needs {LEAST_DOF}", "Adjust for fewer.")
         self._rotated: Design | None = None
-        self.has_squares = False
+        self.has_squares = self.has_strata = False
         if design.dof < design.n - len(design.site_names):
-            curved = design.with_squares()
+            guarded = design.covariates[:, influential(design, guide)]
+            both = np.c_[design.covariates, Design(design.n, guarded).with_squares().covariates]
+            curved = Design(design.n, both, sites=design.sites, families=design.families)
+            self.has_strata = bool(guarded.size)
             columns = design.n - curved.dof - len(design.site_names)
             self.has_squares = design.dof > curved.dof >= max(LEAST_DOF, DOF_PER_COLUMN * columns)
             self._rotated = curved if self.has_squares else design
@@ -36,7 +39,7 @@ class Adjustment:
             if rows.n - len(rows.site_names) < LEAST_DOF - 1:
                 raise Skip("too few families are left after adjusting", "Adjust for less.")
             nearest = np.abs(rotation).argmax(axis=0)
-            design = Design(rows.n, design.covariates[nearest], sites=rows.sites)
+            design = Design(rows.n, guarded[nearest], sites=rows.sites)
             design = matched(design, sampled(guide)[nearest])
         self.design = Design(design.n, sites=design.sites, families=design.families)
 

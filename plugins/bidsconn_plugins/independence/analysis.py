@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,13 +21,13 @@ from bidsconn import (
     to_edges,
 )
 from bidsconn.stats import PermutationTest
+from bidsconn.stats.kernels import hsic
+from bidsconn.stats.permutation import Statistics, permute_people
+from bidsconn.stats.wiring import own_wiring
 from bidsconn_plugins.independence import Options, products, prose
 from bidsconn_plugins.independence.adjustment import Adjustment
-from bidsconn_plugins.independence.permuting import permutation_test
 from bidsconn_plugins.independence.statistics import (
-    Statistics,
     gaussian_kernel,
-    hsic,
     pairwise,
     squared_distances,
 )
@@ -87,7 +87,8 @@ class _Tests:
         if statistics is None:
             self.notes.append(f"No {' or '.join(names)}: it finds everyone equally alike.")
             return
-        found = permutation_test(statistics, adjust.design, self.options.permutations, self.context)
+        design, count = adjust.design, self.options.permutations
+        found = permute_people(statistics, design, count, self.context, work=design.n**2 / 2)
         self.outcomes.update(zip(names, found, strict=True))
 
 
@@ -98,23 +99,28 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     tests.aligned(cohort, adjust, structure)
     tests.graphs(cohort, adjust)
     tests.pairs(cohort, adjust, structure)
-    if not (outcomes := tests.outcomes):
+    if not tests.outcomes:
         raise Skip("every kernel finds everyone equally alike")
+    wiring = own_wiring(cohort, context)
+    outcomes = {name: replace(test, p=wiring.gate(test.p)) for name, test in tests.outcomes.items()}
     return Result(
-        dict(_summary(outcomes)),
+        dict(_summary(outcomes)) | wiring.summary,
         {"tests": _table(outcomes)},
         figures=[_figure("nulls", outcomes), *tests.figures],
-        findings=[
-            Finding(
-                label, found.value, found.null, found.p, "dependence", detail, across_people=True
-            )
-            for name, (label, detail) in prose.FINDINGS.items()
-            if (found := outcomes.get(name))
-        ],
+        findings=[wiring.qualify(finding) for finding in _findings(tests.outcomes)],
         methods=prose.methods(cohort, options, tests.exact_mmd, outcomes, adjust),
         references=prose.REFERENCES,
         notes=tests.notes,
     )
+
+
+def _findings(outcomes: dict[str, PermutationTest]) -> Iterator[Finding]:
+    for name, (label, detail) in prose.FINDINGS.items():
+        if test := outcomes.get(name):
+            figures = test.value, test.null, test.p
+            yield Finding(
+                label, *figures, "dependence", detail, across_people=True, small_below=0.01
+            )
 
 
 def _summary(outcomes: dict[str, PermutationTest]) -> Iterator[tuple[str, float | None]]:
@@ -133,8 +139,8 @@ def _table(outcomes: dict[str, PermutationTest]) -> Table:
         "statistic": "Its key in the summary",
         "value": "HSIC as a correlation, or mutual information in nats",
         "null": "Mean by chance",
-        "p": "Permutation p-value",
-        "draws": "Permutations drawn; large cohorts stop once the answer is plain",
+        "p": "Permutation p-value, or that of the test of own wiring if it is larger",
+        "draws": "Permutations drawn; they stop once the answer is plain",
         "meaning": "What is tested",
     }
     return Table(rows, columns, "Each test beside its chance level.")

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bidsconn import Cohort
-from bidsconn.stats import Design, PermutationTest
-from bidsconn.stats.matching import describe
+from bidsconn.stats import Design, PermutationTest, wiring
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.independence import Options
 from bidsconn_plugins.independence.adjustment import Adjustment
@@ -83,12 +82,15 @@ def methods(
     if design.covariates.size:
         sentences.append(
             "Before kernels were formed, features were rotated into the subspace that the "
-            f"covariates{' and their squares' * adjust.has_squares} leave (Huh-Jhun), and centred "
-            "within strata of like covariates."
+            "covariates leave (Huh-Jhun)."
         )
+        if adjust.has_squares:
+            sentences.append("Covariates that might act on SC also entered as squares.")
+        if adjust.has_strata:
+            sentences.append("Features were centred and permuted within strata of like covariates.")
         if design.has_families:
             sentences.append("Families were first split into their means and contrasts.")
             names = design.covariate_names
             design = Design(design.n, design.covariates, sites=design.sites, covariate_names=names)
-    sentences.append(describe(design))
+    sentences += [design.describe(), wiring.METHODS]
     return " ".join(filter(None, sentences))

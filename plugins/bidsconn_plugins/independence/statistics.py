@@ -5,14 +5,11 @@ Each function returns another, which takes (orders, people) and gives (orders, s
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bidsconn import jit, to_edges, to_matrix
 from bidsconn.stats.kernels import gaussian_features, median_distance, mutual_information
-
-Statistics = Callable[[np.ndarray], np.ndarray]
+from bidsconn.stats.permutation import Statistics
 
 # Distances are rounded to this many levels, which 2, 3, 4, 6 and 8 bins all divide.
 LEVELS = 48
@@ -29,39 +26,6 @@ def gaussian_kernel(gram: np.ndarray) -> np.ndarray:
     """The Gaussian kernel of points with these inner products, its width their median distance."""
     squares = np.maximum(squared_distances(gram), 0)
     return np.exp(-squares / median_distance(np.sqrt(to_edges(squares))) ** 2)
-
-
-def hsic(first: np.ndarray, second: np.ndarray) -> Statistics | None:
-    """The unbiased HSIC of two kernel matrices, as a correlation; None if either is constant."""
-    x, y = _u_centred(first), _u_centred(second)
-    if x is None or y is None:
-        return None
-    return lambda orders: _inner_products(x, y, orders.astype(np.uint32))[:, None]
-
-
-def _u_centred(kernel: np.ndarray) -> np.ndarray | None:
-    """Remove what each person adds to all their pairs, and scale the pairs to length 1."""
-    n = len(kernel)
-    sums = kernel.sum(axis=0) - kernel.diagonal()
-    shares = (sums - sums.sum() / (2 * n - 2)) / (n - 2)
-    centred = kernel - shares - shares[:, None]
-    np.fill_diagonal(centred, 0)
-    length = np.linalg.norm(centred)
-    if length <= 1e-9 * np.linalg.norm(kernel):
-        return None
-    return (centred * (np.sqrt(2) / length)).astype(np.float32)
-
-
-@jit
-def _inner_products(x: np.ndarray, y: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(orders))
-    for draw in range(len(orders)):
-        for person in range(len(x)):
-            partner, total = orders[draw, person], np.float32(0)
-            for other in range(person):
-                total += x[person, other] * y[partner, orders[draw, other]]
-            sums[draw] += total
-    return sums
 
 
 def pairwise(first: np.ndarray, second: np.ndarray) -> Statistics | None:

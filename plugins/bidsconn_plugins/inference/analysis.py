@@ -13,6 +13,7 @@ from bidsconn.stats.consensus import (
     strengths,
 )
 from bidsconn.stats.matching import matched
+from bidsconn.stats.wiring import own_wiring
 from bidsconn_plugins.inference import Options
 from bidsconn_plugins.inference.prediction import Scores, draw_split, own_mask_sums, predict
 from bidsconn_plugins.inference.results import describe
@@ -56,7 +57,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
             "no region's summed SC and FC both vary across people",
             "Check that people have matrices of their own, and edges in common.",
         )
-    return describe(shared, own, cohort, options)
+    return describe(shared, own, own_wiring(cohort, context), cohort, options)
 
 
 def _own_sums(

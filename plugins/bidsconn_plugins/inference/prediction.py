@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bidsconn import Skip, jit
-from bidsconn.stats import Design, permutation_p
-from bidsconn.stats.missing import defined_mean
+from bidsconn.stats import Design
 from bidsconn_plugins.inference.regression import neighbours_r2, ridge_r2
 
 LEAST_TESTED, ENOUGH_TESTED = 3, 5
@@ -104,18 +103,3 @@ def own_mask_sums(present: np.ndarray, fc: np.ndarray, orders: np.ndarray) -> np
                 total += present[person, edge] * fc[other, edge]
             sums[person, draw] = total
     return sums
-
-
-def regional_p(draws: np.ndarray) -> np.ndarray:
-    """P-values of the first of (draws, regions) against the rest, fine enough for FDR.
-
-    R² is skewed both ways, so no fitted tail describes it. A region that beats all its own
-    permutations is instead ranked among the standardised permutations of every region.
-    """
-    p = permutation_p(draws[0], draws[1:])
-    centred = draws - defined_mean(draws, 0)
-    with np.errstate(invalid="ignore"):
-        scaled = centred / np.sqrt(defined_mean(centred**2, 0))
-    null = np.sort(scaled[1:][np.isfinite(scaled[1:])])
-    pooled = 1 - np.searchsorted(null, scaled[0]) / (1 + len(null))
-    return np.where(p < 1.5 / len(draws), np.minimum(p, pooled), p)

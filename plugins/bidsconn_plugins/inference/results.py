@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bidsconn import ALPHA, Cohort, Figure, Finding, Result, Table
-from bidsconn.stats import fdr, permutation_p
+from bidsconn.stats import PermutationTest, fdr, significant
 from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.missing import defined_mean
 from bidsconn.stats.references import REDDI
+from bidsconn.stats.wiring import METHODS, OwnWiring
 from bidsconn_plugins.inference import Options, figures
-from bidsconn_plugins.inference.prediction import Scores, held_share, regional_p
+from bidsconn_plugins.inference.prediction import Scores, held_share
 
 DIRECTIONS = {"fc_from_sc": "FC from SC", "sc_from_fc": "SC from FC"}
 BELOW_ZERO = "An R² below 0 means that predictions are further off than those people's own mean."
@@ -27,7 +29,9 @@ class Regional(NamedTuple):
     null: np.ndarray
 
 
-def describe(shared: Scores, own: Scores, cohort: Cohort, options: Options) -> Result:
+def describe(
+    shared: Scores, own: Scores, wiring: OwnWiring, cohort: Cohort, options: Options
+) -> Result:
     """Everything that the analysis reports, from the consensus mask and from people's own."""
     models = _models(shared, "") | _models(own, "_paper")
     draws = {
@@ -35,34 +39,40 @@ def describe(shared: Scores, own: Scores, cohort: Cohort, options: Options) -> R
         for suffix, scores in (("", shared), ("_paper", own))
         for row, direction in enumerate(DIRECTIONS)
     }
+    ungated = {name: PermutationTest.of(values).p or np.nan for name, values in draws.items()}
     summary: dict[str, Any] = {}
     for name, model in models.items():
         summary[f"r2_{name}"] = defined_mean(model.r2, 0)
         summary[f"r2_{name}_null"] = defined_mean(model.null, 0)
         if name in draws:
-            summary[f"r2_{name}_p"] = permutation_p(draws[name][0], draws[name][1:])
-    if cohort.design.covariates.size:
-        # Permuting residuals is soundest where they are the target's, as for FC from SC.
-        for end in ("_p", "_paper_p"):
-            keys = f"r2_fc_from_sc{end}", f"r2_sc_from_fc{end}"
-            summary[keys[1]] = np.maximum(summary[keys[0]], summary[keys[1]])
-    p = np.array([regional_p(shared.ridge_draws[:, row]) for row in range(2)])
-    q = fdr(p)
-    predicted = (q < ALPHA) & (shared.ridge_draws[0] > 0)
-    summary["regions_significant"] = (q < ALPHA).any(axis=0).sum()
+            summary[f"r2_{name}_p"] = wiring.gate(ungated[name])
+    regional = regional_tests(shared.ridge_draws)
+    p, q = wiring.gate(regional), wiring.gate(fdr(regional))
+    predicted = significant(q) & (shared.ridge_draws[0] > 0)
+    summary["regions_significant"] = significant(q).any(axis=0).sum()
     summary["regions_predicted"] = predicted.any(axis=0).sum()
+    findings = [
+        _as_prediction(wiring.qualify(_finding(summary, name, ungated[name], regions)))
+        for name, regions in zip(DIRECTIONS, predicted.sum(axis=1), strict=True)
+    ]
     return Result(
-        summary=summary,
+        summary=summary | wiring.summary,
         tables={"regions": _regions(cohort, models, p, q), "models": _overview(models, summary)},
         figures=_figures(cohort, models, draws, summary),
-        findings=[
-            *map(partial(_finding, summary), DIRECTIONS, predicted.sum(axis=1)),
-            _paper_finding(summary),
-        ],
+        findings=[*findings, _paper_finding(summary)],
         methods=_methods(cohort, options),
         references=[REDDI],
-        notes=_notes(np.isnan(p).any(axis=0).sum()),
+        notes=_notes(np.isnan(regional).any(axis=0).sum()),
     )
+
+
+def regional_tests(draws: np.ndarray) -> np.ndarray:
+    """P-values for (draws, 2, regions) R², of which the first draw is as observed.
+
+    R² has no lower bound, and its worst draws would set the fitted tail. Its exponential has the
+    same order and no such draws.
+    """
+    return np.array([PermutationTest.of(np.exp(draws[:, row])).p for row in range(2)])
 
 
 def _models(scores: Scores, suffix: str) -> dict[str, Regional]:
@@ -100,7 +110,7 @@ def _regions(cohort: Cohort, models: dict[str, Regional], p: np.ndarray, q: np.n
         if name in DIRECTIONS:
             row = list(DIRECTIONS).index(name)
             data |= {f"p_{name}": p[row], f"q_{name}": q[row]}
-            columns[f"p_{name}"] = "Its permutation p-value"
+            columns[f"p_{name}"] = "Its permutation p-value, and no smaller than own_wiring_p"
             columns[f"q_{name}"] = "That p-value after FDR, over regions and both directions"
     return Table(data, columns, "Prediction in each region", ("r2_fc_from_sc", "r2_sc_from_fc"))
 
@@ -116,7 +126,7 @@ def _overview(models: dict[str, Regional], summary: dict[str, Any]) -> Table:
         "mask": "The edges that FC is summed over; each person's own, as in the paper, leak SC",
         "r2": "Mean test R² over regions and splits; below 0 is worse than the test people's mean",
         "null": "Its mean with people permuted",
-        "p": "Its permutation p-value, for ridge",
+        "p": "Its permutation p-value, for ridge, and no smaller than own_wiring_p",
     }
     return Table(rows, columns, "Every model beside chance")
 
@@ -153,18 +163,28 @@ def _figures(
     ]
 
 
-def _finding(summary: dict[str, Any], direction: str, regions: int) -> Finding:
-    r2, null, p = (summary[f"r2_{direction}{end}"] for end in ("", "_null", "_p"))
-    detail = f"Regions with a positive R² at FDR {ALPHA}: {regions}."
-    if r2 <= 0 and p < ALPHA:
-        detail = f"It beats chance (p = {p:.2g}), so the two are related. {detail}"
-        p = None
-    if r2 <= 0:
-        detail = f"{BELOW_ZERO} {detail}"
+def _finding(summary: dict[str, Any], direction: str, p: float, regions: int) -> Finding:
     target, source = DIRECTIONS[direction].split(" from ")
-    label = f"How well a region's total {source} predicts its total {target} in new people (R²)"
-    finding = partial(Finding, label, r2, null, p, detail=detail, across_people=True)
-    return finding("function_from_structure" if target == "FC" else "structure_from_function")
+    return Finding(
+        f"How well a region's total {source} predicts its total {target} in new people (R²)",
+        summary[f"r2_{direction}"],
+        summary[f"r2_{direction}_null"],
+        p,
+        "function_from_structure" if target == "FC" else "structure_from_function",
+        f"Regions with a positive R² at FDR {ALPHA}: {regions}.",
+        across_people=True,
+        small_below=0.01,
+    )
+
+
+def _as_prediction(finding: Finding) -> Finding:
+    """An R² below 0 is no prediction, even if it beats chance."""
+    if finding.value is None or finding.value > 0:
+        return finding
+    if not finding.significant:
+        return replace(finding, detail=f"{BELOW_ZERO} {finding.detail}")
+    related = f"It beats chance (p = {finding.p:.2g}), so the two are related."
+    return replace(finding, p=None, detail=f"{BELOW_ZERO} {related} {finding.detail}")
 
 
 def _paper_finding(summary: dict[str, Any]) -> Finding:
@@ -179,7 +199,7 @@ def _paper_finding(summary: dict[str, Any]) -> Finding:
 
 def _methods(cohort: Cohort, options: Options) -> str:
     share = held_share(options.test_share, len(cohort))
-    return (
+    text = (
         f"Following Reddi, each region's summed absolute FC ({cohort.fc_measure}) was predicted "
         f"across participants from its summed SC ({cohort.sc_measure}), and the reverse, by ridge "
         f"and k-nearest-neighbour regression, tuned on up to {options.folds} inner folds. R² was "
@@ -190,9 +210,8 @@ def _methods(cohort: Cohort, options: Options) -> str:
         f"regression was tested against {options.permutations} permutations of FC among "
         "participants, with the false discovery rate controlled over regions and both directions. "
         + describe_adjustment(cohort.design)
-        + " The overall p-value of SC from FC is the larger of the two directions'."
-        * bool(cohort.design.covariates.size)
     ).strip()
+    return f"{text} {METHODS}"
 
 
 def _notes(unscored: int) -> list[str]:

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from bidsconn import Cohort, Context, Finding, Simulation, edge_indices, to_matrix
+from bidsconn.stats import Design, wiring
+from bidsconn.stats.wiring import specificity_test, wiring_test, without_region_factors
+
+REGIONS = 16
+FIRST, SECOND = edge_indices(REGIONS)
+
+
+def sized(seed, people=40):
+    """Streamline counts and correlations that share nothing but the sizes of people's regions."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.lognormal(0, 0.25, (people, REGIONS))
+    expected = rng.lognormal(1, 1.5, len(FIRST)) * sizes[:, FIRST] * sizes[:, SECOND]
+    signal = 1 / np.sqrt(1 + sizes**-2)
+    fc = rng.uniform(0.1, 0.8, len(FIRST)) * signal[:, FIRST] * signal[:, SECOND]
+    return 1.0 * rng.poisson(expected), fc + rng.normal(0, 0.04, fc.shape)
+
+
+def outcome(sc, fc, seed=0):
+    return wiring_test(sc, fc, Design(len(sc)), Context(seed))
+
+
+def test_residuals_are_those_of_least_squares_in_blocks_of_any_size(monkeypatch):
+    fc = sized(0)[1]
+    mean, ends = fc.mean(axis=0), np.eye(REGIONS)[FIRST] + np.eye(REGIONS)[SECOND]
+    gains = np.linalg.lstsq(mean[:, None] * ends, (fc - mean).T)[0].T
+    rest = (fc - mean - mean * gains[:, FIRST] * gains[:, SECOND]).T
+    terms = np.c_[ends, mean[:, None] * ends]
+    expected = (rest - terms @ np.linalg.lstsq(terms, rest)[0]).T
+    np.testing.assert_allclose(without_region_factors(fc), expected, atol=1e-7)
+    monkeypatch.setattr(wiring, "BLOCK_VALUES", 500)
+    np.testing.assert_allclose(without_region_factors(fc), expected, atol=1e-7)
+
+
+def test_sizes_relate_sc_to_fc_but_do_not_pass_for_wiring(monkeypatch):
+    monkeypatch.setattr(wiring, "PERMUTATIONS", 199)
+    tests = [outcome(*sized(seed), seed) for seed in range(120)]
+    assert np.mean([test.raw_r for test in tests]) > 0.2
+    assert abs(np.mean([test.edges.value for test in tests])) < 0.005
+    assert np.mean([test.p <= 0.05 for test in tests]) < 0.09
+
+
+def test_wiring_is_found_at_the_same_edges_or_at_others():
+    sc, fc = sized(1, 80)
+    own = without_region_factors(sc, log=True)
+    assert outcome(sc, fc + 0.02 * own).edges.p == 1e-4
+    elsewhere = outcome(sc, fc + 0.2 * np.roll(own, 37, axis=1))
+    assert elsewhere.edges.p > 0.05 and elsewhere.p < 0.001
+
+
+def test_the_scale_of_sc_does_not_matter():
+    sc, fc = sized(2)
+    assert outcome(1e-6 * sc, fc).summary == pytest.approx(outcome(sc, fc).summary, rel=1e-4)
+
+
+def test_too_few_regions_leave_a_claim_untestable():
+    sc, fc = sized(3)
+    finding = outcome(sc[:, :6], fc[:, :6]).qualify(Finding("r", 0.5, 0, 0.001))
+    assert finding.p is None and finding.untestable
+
+
+def test_specificity_is_the_own_match_less_the_mean():
+    matches = np.random.default_rng(0).normal(size=(20, 20)) + 2 * np.eye(20)
+    test = specificity_test(matches, Design(20), 99, Context())
+    others = matches[~np.eye(20, dtype=bool)]
+    assert test.value == pytest.approx(matches.diagonal().mean() - others.mean())
+    assert test.p == 0.01
+    assert specificity_test(np.ones((20, 20)), Design(20), 99, Context()).p is None
+
+
+@pytest.mark.parametrize("analysis", ["independence", "inference", "cca"])
+def test_no_analysis_puts_sizes_down_to_wiring(analysis):
+    sc, fc = sized(4, 60)
+    cohort = Cohort.from_arrays(
+        sc=[to_matrix(row) for row in sc], fc=[to_matrix(row, 1) for row in fc], nprocs=1
+    )
+    result = cohort.run(analysis, permutations=39)
+    p = [value for key, value in result.summary.items() if key.split("_")[-1] == "p" and value]
+    assert min(p) == result.summary["own_wiring_p"] > 0.05
+    assert not result.summary.get("regions_significant")
+    assert not any(finding.significant for finding in result.findings)
+    assert "may reflect regions' sizes" in result.findings[0].detail
+
+
+def test_the_result_does_not_depend_on_the_workers():
+    truth = Simulation(subjects=24, regions=16, volumes=100, coupling=0.3)
+    one, two = (truth.cohort(nprocs=n).run("independence").summary for n in (1, 2))
+    assert one == two
