@@ -89,7 +89,7 @@ def accuracy():
     result = cohort.run("classifier")
     yield "Everyone, cross-validated", result.tables["models"].frame.drop(columns="description")
     yield "By site", result.tables["sites"].frame
-    unadjusted = everyone(site_column=None, covariates=[])
+    unadjusted = everyone(site_column="none", covariates="none")
     yield "The poster's size, templates", poster_size(unadjusted, "templates")
 
 
@@ -99,7 +99,7 @@ def tangent_row():
     from sklearn.covariance import ShrunkCovariance
     from sklearn.linear_model import RidgeCV
 
-    cohort = adhd200_cohort(nprocs=1, site_column=None, covariates=[]).having("fc", "groups")
+    cohort = adhd200_cohort(nprocs=1, site_column="none", covariates="none").having("fc", "groups")
     task = build_task(cohort, Options(model=("tangent",), comparisons=False), Context(), [])
     train, test = split = task.design.folds(5, np.random.default_rng(0))[0]
     fit, seconds = timed(lambda: fit_split(task, split))

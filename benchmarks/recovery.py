@@ -110,7 +110,7 @@ def groups():
     def rows():
         for label, roles in {
             "site, age, sex": {},
-            "nothing": {"site_column": None, "covariates": []},
+            "nothing": {"site_column": "none", "covariates": "none"},
         }.items():
             cohort = adhd200_cohort("all", nprocs=1, **roles).having("groups")
             order = np.random.default_rng(0).permutation(len(cohort))
