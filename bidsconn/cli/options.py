@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +55,17 @@ def read_settings(arguments: argparse.Namespace) -> Settings:
         values.pop("options", None)
     given = {entry.name: getattr(arguments, entry.name) for entry in FLAGS}
     values |= {name: value for name, value in given.items() if value is not None}
-    for assignment in arguments.set or ():
+    return build_settings(with_assignments(values, arguments.set or ()))
+
+
+def with_assignments(given: Mapping[str, Any], assignments: Iterable[str]) -> dict[str, Any]:
+    """Add each ``NAME.OPTION=VALUE`` of ``--set`` to the options under its name."""
+    values = dict(given)
+    for assignment in assignments:
         target, equals, value = assignment.partition("=")
         plugin, dot, option = target.partition(".")
         if not (equals and dot) or not isinstance(values.get(plugin, {}), Mapping):
             remedy = "Write NAME.OPTION=VALUE, as in coupling.permutations=5000."
             raise UsageError(f"--set cannot read '{assignment}'", remedy)
         values[plugin] = {**values.get(plugin, {}), option: value}
-    return build_settings(values)
+    return values

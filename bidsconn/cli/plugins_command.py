@@ -7,6 +7,7 @@ import logging
 from dataclasses import fields
 from pathlib import Path
 
+from bidsconn.cli.options import with_assignments
 from bidsconn.errors import ExitCode, UsageError, exit_code, suggest
 from bidsconn.plugin.records import Analysis, Reader
 from bidsconn.plugin.registry import installed
@@ -29,7 +30,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=100,
         metavar="N",
-        help="null cohorts on which p-values are checked (default: 100)",
+        help="most null cohorts of each scenario on which p-values are checked (default: 100)",
+    )
+    check.add_argument(
+        "--set",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME.OPTION=VALUE",
+        help="set the options that it is checked with",
     )
     check.set_defaults(action=_check)
 
@@ -75,8 +84,8 @@ def _new(arguments: argparse.Namespace) -> int:
 def _check(arguments: argparse.Namespace) -> int:
     from bidsconn.testing import check
 
-    codes = []
-    for outcome in check(arguments.name, cohorts=arguments.cohorts):
+    codes, options = [], with_assignments({}, arguments.set)
+    for outcome in check(arguments.name, cohorts=arguments.cohorts, options_by_name=options):
         print(outcome, flush=True)
         codes += [ExitCode.FAILURE] * (not outcome.passed)
     return exit_code(codes)

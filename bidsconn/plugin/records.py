@@ -102,7 +102,8 @@ class Analysis:
         are left out, and the analysis is skipped if fewer than `min_participants` remain.
     within_person
         Patterns of the summary's p-values that compare SC with FC within people. Giving people
-        each other's SC is no null for those, so calibration does not score them there.
+        each other's SC is no null for those, so calibration does not score them there. A key
+        whose finding has a topic, and is not `across_people`, need not be listed.
     """
 
     name: str

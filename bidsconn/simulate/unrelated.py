@@ -101,7 +101,7 @@ class Unrelated:
     def sc(self, session: int = 0) -> list[np.ndarray]:
         """Everyone's SC: their strongest quarter of pairs."""
         shared = self.log_weights()
-        scores = shared + 0.4 * self._traits("edges", len(shared)) + 0.15 * self._traits("total", 1)
+        scores = shared + 0.4 * self._traits("edges", len(shared)) + self._overall("sc")
         scores += self._rng("sc", session).normal(0, 0.3, scores.shape)
         if self.confound in ("site", "age"):
             effect = to_edges(self._patterns("sc", "confound")[0].edgewise())
@@ -118,7 +118,7 @@ class Unrelated:
         local, noise = rng.standard_normal((2, *shape, size), np.float32)
         series = local @ np.linalg.cholesky(self._covariance()).T.astype(np.float32)
 
-        overall = GLOBAL_SIGNAL * np.exp(0.15 * self._traits("global", 1) - 0.2 * self._exposure)
+        overall = GLOBAL_SIGNAL * np.exp(self._overall("fc") - 0.2 * self._exposure)
         loadings = 0.15 * self._traits("loadings", size * SIGNALS).reshape(-1, SIGNALS, size)
         if self.patterns == "smooth":
             loadings += 0.35 * self._patterns("fc")[0].regional(SIGNALS).T
@@ -127,7 +127,8 @@ class Unrelated:
             loadings += 0.08 * self._exposure[..., None] * effect
         series += overall[..., None] * rng.normal(size=(*shape, 1))
         series += rng.normal(size=(*shape, SIGNALS)) @ loadings
-        return list(series + SENSOR_NOISE * noise / self._sizes[:, None])
+        level = 2 * SENSOR_NOISE if self.confound == "sizes" else SENSOR_NOISE
+        return list(series + level * noise / self._sizes[:, None])
 
     def _covariance(self) -> np.ndarray:
         """That of the local signal, with any balanced pattern as strong as it can bear."""
@@ -163,13 +164,18 @@ class Unrelated:
         inherited = rng.normal(size=own.shape)[self._families]
         return np.sqrt(LIKENESS) * inherited + np.sqrt(1 - LIKENESS) * own
 
+    def _overall(self, side: str) -> np.ndarray:
+        """Each person's log factor on a whole side. It shows up families, and hides size."""
+        spread = {"family": 0.4, "sizes": 0.03}.get(self.confound or "", 0.15)
+        return spread * self._traits(f"overall {side}", 1)
+
     @property
     def _families(self) -> np.ndarray:
         return np.arange(self.subjects) // (FAMILY_SIZE if self.confound == "family" else 1)
 
     @property
     def _exposure(self) -> np.ndarray:
-        """Each person's dose of the confound, in standard deviations, as a column."""
+        """Each person's dose of the confound, about 0 on average, as a column."""
         table = self.phenotypes
         match self.confound:
             case "site":
@@ -177,7 +183,7 @@ class Unrelated:
             case "age":
                 dose = (table["age"].to_numpy() - 40) / 12
             case "motion":
-                dose = (0.23 - table["mean_fd"].to_numpy()) / 0.1  # motion raises global FC
+                dose = (0.23 - table["mean_fd"].to_numpy()) / 0.05  # motion raises global FC
             case _:
                 dose = np.zeros(self.subjects)
         return dose[:, None]

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +21,17 @@ from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.result import Result
 from bidsconn.plugin.records import Analysis
 from bidsconn.simulate.cohort import TR
-from bidsconn.stats.pvalues import ALPHA
-from bidsconn.testing.calibration import SCENARIOS, SMALL, quick, rejection_rates
+from bidsconn.testing.calibration import quick
+from bidsconn.testing.scenarios import SMALL
+from bidsconn.testing.validity import check_validity
 
 _SIMULATION = replace(SMALL, coupling=1, group_effect=0.5)
-# A calibrated test fails the check of one key in one scenario about once in 10,000 times.
-_FALSE_ALARM = 1e-4
 
 
 def checks(
     analysis: Analysis, options: Mapping[str, Any], cohorts: int
 ) -> dict[str, Callable[[], object]]:
-    """The checks by title. Each raises if it fails."""
+    """The checks by title. Each raises if it fails, and may return a sentence on what it did."""
     size = max(SMALL.subjects, analysis.min_participants)
     simulation = replace(_SIMULATION, subjects=size)
     series = [simulation.series(person) for person in range(size)]
@@ -99,26 +99,12 @@ def checks(
         with suppress(Skip):
             run(people=analysis.min_participants)
 
-    def calibration() -> None:
-        from scipy.stats import binom
-
-        for name in ("plain", "covariate") if cohorts else ():
-            rates = rejection_rates({analysis: options}, SCENARIOS[name], range(1))
-            if rates.empty:
-                return
-            rates = rejection_rates({analysis: options}, SCENARIOS[name], range(cohorts // 2))
-            limits = binom.isf(_FALSE_ALARM, rates["cohorts"], ALPHA) / rates["cohorts"]
-            for (_, key), rate in rates["rate"][rates["rate"] > limits].items():
-                raise AssertionError(
-                    f"{key} finds an effect in {rate:.0%} of '{name}' null cohorts"
-                )
-
     return {
         "outputs are valid, and can be written and drawn": outputs,
         "the seed alone decides the numbers": determinism,
         "it uses only the needs that it declares": needs,
         "missing and disconnected regions, and few people": awkward_data,
-        "p-values are calibrated": calibration,
+        "p-values are calibrated": partial(check_validity, analysis, options, cohorts),
     }
 
 

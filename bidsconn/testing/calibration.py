@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import pandas as pd
@@ -14,7 +14,6 @@ from bidsconn.model.cohort import Cohort
 from bidsconn.plugin.records import Analysis
 from bidsconn.plugin.registry import installed
 from bidsconn.testing.scenarios import SCENARIOS as SCENARIOS
-from bidsconn.testing.scenarios import SMALL as SMALL
 from bidsconn.testing.scenarios import Scenario as Scenario
 from bidsconn.testing.scenarios import null_cohort as null_cohort
 from bidsconn.testing.scoring import Shown, tally
@@ -60,6 +59,14 @@ def trial(cohort: Cohort, analysis: Analysis, options: Mapping[str, Any]) -> Sho
         return Shown.of(cohort.run(analysis, **quick(analysis, options)))
     except Skip:
         return None
+
+
+def preset(cohort: Cohort, options: Mapping[str, Mapping[str, Any]]) -> Cohort:
+    """Give analyses their options as a user would, so that they hold when one asks for another."""
+    study = cohort._study
+    for session in (study, *study.other_sessions.values()):
+        session.choices = replace(session.choices, options={**session.choices.options, **options})
+    return cohort
 
 
 def quick(

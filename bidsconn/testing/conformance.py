@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import partial
 from typing import Any
@@ -16,11 +16,12 @@ from bidsconn.testing import analysis_checks, measure_checks, reader_checks
 
 @dataclass(frozen=True)
 class Outcome:
-    """One check of one record. `fault` says what went wrong, if anything did."""
+    """One check of one record. `fault` says what went wrong, if anything; `note`, what was done."""
 
     name: str
     check: str
     fault: str | None = None
+    note: str = ""
 
     @property
     def passed(self) -> bool:
@@ -28,34 +29,54 @@ class Outcome:
 
     def __str__(self) -> str:
         line = f"{'ok  ' if self.passed else 'FAIL'}  {self.name}: {self.check}"
-        return line if self.passed else f"{line}\n      {self.fault}"
+        remark = self.fault or self.note
+        return f"{line}\n      {remark}" if remark else line
 
 
 def check(
-    plugin: str | Reader | Measure | Analysis, *, cohorts: int = 100, **options: Any
+    plugin: str | Reader | Measure | Analysis,
+    *,
+    cohorts: int = 100,
+    options_by_name: Mapping[str, Mapping[str, Any]] | None = None,
+    **options: Any,
 ) -> Iterator[Outcome]:
     """Check a record, or every record that a name or an entry point stands for.
 
-    `cohorts` null cohorts test the p-values of an analysis, and `options` are those it runs with.
+    At most `cohorts` null cohorts of each scenario test the p-values of an analysis. Every record
+    runs with `options`, and with its own entry of `options_by_name`.
     """
-    for record in _records(plugin) if isinstance(plugin, str) else [plugin]:
+    records = _records(plugin) if isinstance(plugin, str) else [plugin]
+    options_by_name = options_by_name or {}
+    _refuse_bad_options(records, options_by_name)
+    for record in records:
+        own = {**options, **options_by_name.get(record.name, {})}
         checks: dict[str, Callable[[], object]]
         if isinstance(record, Reader):
             checks = reader_checks.checks(record)
         elif isinstance(record, Measure):
-            checks = measure_checks.checks(record, options)
+            checks = measure_checks.checks(record, own)
         else:
-            checks = analysis_checks.checks(record, options, cohorts)
+            checks = analysis_checks.checks(record, own, cohorts)
         if not isinstance(record, Reader):
             checks = {"options are typed and described": partial(_options, record), **checks}
         for title, run in checks.items():
             try:
-                run()
+                said = run()
             except Exception as error:
                 kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
                 yield Outcome(record.name, title, f"{kind}{error}".strip())
             else:
-                yield Outcome(record.name, title)
+                yield Outcome(record.name, title, note=said if isinstance(said, str) else "")
+
+
+def _refuse_bad_options(
+    records: list[Reader | Measure | Analysis], options: Mapping[str, Mapping[str, Any]]
+) -> None:
+    kinds = {record.name: record.options for record in records if not isinstance(record, Reader)}
+    for name, values in options.items():
+        if name not in kinds:
+            raise UsageError(f"no analysis or measure '{name}' is checked", suggest(name, kinds))
+        build_options(name, kinds[name], values)
 
 
 def _records(name: str) -> list[Reader | Measure | Analysis]:

@@ -99,13 +99,10 @@ def two_sessions(seed: int, **recipe: Any) -> Cohort:
     return _with_follow_up(people, people.phenotypes, data)
 
 
-def skewed_cohort(
-    seed: int, *, equal: Literal["mean", "median"] = "mean", sessions: bool = False, **recipe: Any
-) -> Cohort:
-    """Log-normal SC, and no series. Its spread is doubled in a quarter of people, the patients.
+def skewed_cohort(seed: int, *, sessions: bool = False, **recipe: Any) -> Cohort:
+    """Log-normal SC of one mean, and no series. A quarter are patients, with twice the spread.
 
-    With `sessions` it is doubled at a second session instead. The groups cannot be `equal` in both
-    mean and median: the first is a null on the raw scale, and the second for logarithms and ranks.
+    With `sessions`, everyone's spread is doubled at a second session instead.
     """
     people, rng = Unrelated(seed, **recipe), Context(seed).rng("skewed")
     shared = people.log_weights()
@@ -115,9 +112,7 @@ def skewed_cohort(
 
     def sc(spread: float | np.ndarray) -> list[np.ndarray]:
         scores = shared + spread * (lasting + rng.normal(size=lasting.shape)) / np.sqrt(2)
-        if equal == "mean":
-            scores -= spread**2 / 2
-        return [to_matrix(row) for row in 1000 * np.exp(scores)]
+        return [to_matrix(row) for row in 1000 * np.exp(scores - spread**2 / 2)]
 
     if sessions:
         return _with_follow_up(people, table, [(None, sc(0.5)), (None, sc(1.0))])
@@ -175,7 +170,7 @@ SCENARIOS = {
     "unnamed site": _confounded("site", _BETWEEN),
     "unnamed age": _confounded("age", _BETWEEN),
     "unnamed motion": _confounded("motion", ("phenotype",), real=("artefact",)),
-    "unnamed family": _confounded("family", _BETWEEN),
+    "unnamed family": _confounded("family", _BETWEEN).using(subjects=48),
     # Size does tie a person's SC to their FC. What is false is to put that down to their wiring.
     "sizes": _confounded("sizes", ("across",), real=("within", "across")),
     "two sessions": Scenario(partial(two_sessions, regions=20), bears_on=("phenotype",)),

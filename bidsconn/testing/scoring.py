@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from statistics import mode
 from typing import Any
+
+import numpy as np
 
 from bidsconn.model.result import Finding, Result
 from bidsconn.plugin.dispatch import is_p_value
 from bidsconn.plugin.records import Analysis
 from bidsconn.stats.pvalues import significant
 from bidsconn.testing.scenarios import Kind, Scenario
+
+_COUNT = "_significant"
 
 
 @dataclass(frozen=True)
@@ -44,40 +49,61 @@ class Tally:
 
 
 def tally(analysis: Analysis, scenario: Scenario, results: Sequence[Shown]) -> dict[str, Tally]:
-    """Score each test for which the scenario is a null, by its summary key or finding's label.
+    """Score each test for which the scenario is a null, by its summary key or finding's label."""
+    return {
+        name: Tally(len(test.values), test.discoveries)
+        for name, test in _gather(analysis, results).items()
+        if scenario.is_null_for(test.kind)
+    }
 
-    Findings are told apart by their position, as a label may name the cohort's best region. One
-    whose p-value is that of a key in every cohort is the same test, and tells that key's kind.
+
+def kinds_of(analysis: Analysis, results: Sequence[Shown]) -> set[Kind]:
+    """The kinds of test that these results show."""
+    return {test.kind for test in _gather(analysis, results).values()}
+
+
+@dataclass
+class _Test:
+    """A test's p-values, or its counts of discoveries, by cohort."""
+
+    kind: Kind
+    is_count: bool = False
+    values: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def discoveries(self) -> int:
+        values = np.array(list(self.values.values()))
+        return int((values > 0 if self.is_count else significant(values)).sum())
+
+
+def _gather(analysis: Analysis, results: Sequence[Shown]) -> dict[str, _Test]:
+    """Findings are told apart by their position, as a label may name the cohort's best region.
+
+    One whose p-value is that of a key in every cohort is the same test, and tells that key's kind.
     """
-    values: dict[str, dict[int, float]] = defaultdict(dict)
+    keyed: dict[str, _Test] = {}
     findings: dict[int, dict[int, Finding]] = defaultdict(dict)
     for cohort, shown in enumerate(results):
         for key, value in shown.tests.items():
-            values[key][cohort] = value
+            test = keyed.setdefault(key, _Test(_kind(analysis, key), key.endswith(_COUNT)))
+            test.values[cohort] = value
         for position, finding in enumerate(shown.findings):
             if finding.p is not None:
                 findings[position][cohort] = finding
 
-    kinds = {key: _kind(analysis, key) for key in values}
-    counts = {key for key in values if key.endswith("_significant")}
-    p_values = {key: column for key, column in values.items() if key not in counts}
-    for by_cohort in findings.values():
-        column = {cohort: finding.p or 0 for cohort, finding in by_cohort.items()}
-        keys = [key for key, other in p_values.items() if column.items() <= other.items()]
-        if not keys:
-            keys = [Counter(f.label for f in by_cohort.values()).most_common(1)[0][0]]
-            keys[0] += " (again)" if keys[0] in values else ""
-            values[keys[0]] = column
-        kinds |= {key: _kind(analysis, key, next(iter(by_cohort.values()))) for key in keys}
-
-    def is_discovery(key: str, value: float) -> bool:
-        return value > 0 if key in counts else bool(significant(value))
-
-    return {
-        key: Tally(len(column), sum(is_discovery(key, value) for value in column.values()))
-        for key, column in values.items()
-        if scenario.is_null_for(kinds[key])
-    }
+    tests = dict(keyed)
+    for position, by_cohort in findings.items():
+        first = next(iter(by_cohort.values()))
+        values = {cohort: finding.p or 0 for cohort, finding in by_cohort.items()}
+        is_repeat = False
+        for key, test in keyed.items():
+            if not test.is_count and values.items() <= test.values.items():
+                test.kind, is_repeat = _kind(analysis, key, first), True
+        if not is_repeat:
+            label = mode(finding.label for finding in by_cohort.values())
+            name = f"{label} ({position + 1})" if label in tests else label
+            tests[name] = _Test(_kind(analysis, "", first), values=values)
+    return tests
 
 
 def _kind(analysis: Analysis, key: str, finding: Finding | None = None) -> Kind:
@@ -89,7 +115,7 @@ def _kind(analysis: Analysis, key: str, finding: Finding | None = None) -> Kind:
         return "phenotype"
     if finding and finding.topic:
         return "wiring" if finding.across_people else "within"
-    return "across" if "sc" in analysis.needs and "groups" not in analysis.needs else "phenotype"
+    return "phenotype" if "groups" in analysis.needs else "across"
 
 
 def _tests(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, float]]:
@@ -99,7 +125,5 @@ def _tests(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, float]
     elif isinstance(value, list):
         for position, item in enumerate(value):
             yield from _tests(item, (*path, str(position)))
-    elif isinstance(value, int | float) and (
-        is_p_value(path[-1]) or path[-1].endswith("_significant")
-    ):
+    elif isinstance(value, int | float) and (is_p_value(path[-1]) or path[-1].endswith(_COUNT)):
         yield ".".join(path), value
