@@ -27,10 +27,13 @@ PHENOTYPES = pd.DataFrame(
 ).astype({"outlier": float})
 
 
-def cohort_of(edges=EDGES, rows=ROWS, **settings):
+UNADJUSTED = {"covariates": "none", "site_column": "none"}
+
+
+def cohort_of(edges=EDGES, rows=ROWS, phenotypes=PHENOTYPES, **settings):
     fc, ids = [to_matrix(edges[row], 1) for row in rows], [f"sub-{row:02d}" for row in rows]
     return Cohort.from_arrays(
-        fc=fc, ids=ids, phenotypes=PHENOTYPES.iloc[rows], nprocs=1, **settings
+        fc=fc, ids=ids, phenotypes=phenotypes.iloc[rows], nprocs=1, **UNADJUSTED | settings
     )
 
 
@@ -75,7 +78,9 @@ def test_coupling_that_differs_in_some_regions_is_found_there():
     affected = np.arange(40) % 16 == 3
     fc += 0.3 * (sc - 0.5) * (ROWS < 15)[:, None] * (affected[first] | affected[second])
     given = {"fc": [to_matrix(row, 1) for row in fc], "phenotypes": PHENOTYPES, "nprocs": 1}
-    cohort = Cohort.from_arrays(sc=list(map(to_matrix, sc)), covariates=["age"], **given)
+    cohort = Cohort.from_arrays(
+        sc=list(map(to_matrix, sc)), covariates=["age"], site_column="none", **given
+    )
     result = cohort.run("association", phenotype="by_site", reference="control", permutations=199)
     table = result.tables["couplingRegional"].frame
     assert ((table["p_max"] < 0.05) == affected).all()
@@ -89,7 +94,7 @@ def test_binary_sc_leaves_fc_to_be_tested():
 
 
 def test_patients_are_compared_with_their_siblings():
-    table = PHENOTYPES.assign(family=[f"family{row % 15}" for row in ROWS])
+    table = PHENOTYPES.drop(columns="site").assign(family=[f"family{row % 15}" for row in ROWS])
     fc = [to_matrix(edges, 1) for edges in EDGES + EDGES[ROWS % 15] + 0.1 * (ROWS < 15)[:, None]]
     cohort = Cohort.from_arrays(fc=fc, phenotypes=table, family_column="family", nprocs=1)
     assert cohort.run("association", phenotype="by_site", permutations=199).summary["mean_p"] < 0.02
@@ -106,7 +111,8 @@ def test_a_slope_is_in_fishers_z_per_unit_and_not_adjusted_for_itself():
     result = run("age", np.tanh(EDGES + 0.01 * AGE[:, None]), covariates=["age", "score"])
     assert result.summary["feature"] == "fc"
     assert result.summary["mean_effect"] == pytest.approx(0.01, abs=0.001)
-    assert "'age' is the phenotype" in " ".join(result.notes)
+    assert result.summary["scale"] == "raw"
+    assert "adjusted for score" in result.methods
 
 
 def test_each_level_of_a_factor_is_compared_with_the_commonest():
@@ -132,6 +138,7 @@ def test_each_level_of_a_factor_is_compared_with_the_commonest():
         ("typed", {}, "write n/a in place of unknown"),
         ("outlier", {}, "one person alone"),
         ("age", {"options": {"combat": True}}, "two sites"),
+        ("age", {"options": {"scale": "log"}}, "negative values"),
     ],
 )
 def test_what_cannot_be_tested_is_refused(phenotype, settings, words):
@@ -157,12 +164,118 @@ def test_sessions_are_paired_by_person(monkeypatch, phenotype):
     assert found["change"]["n"] == 27
     assert found["change"]["mean_effect"] == pytest.approx(0.1, abs=0.01)
     assert found["change"]["p"] < 0.01
-    assert 0.7 < found["change"]["icc"] < 0.95
+    # What is left of the shift counts as error, and half of it as a difference between people.
+    error = 0.03**2 / 2 + (0 if phenotype else 0.05**2 / 2)
+    assert found["change"]["icc"] == pytest.approx(0.01 / (0.01 + error), abs=0.03)
+    assert found["change"]["icc_without"] == (phenotype or None)
+    basis = "after removing the effect of by_site" if phenotype else "no phenotype removed"
+    assert basis in result.methods
+    assert basis in result.tables["fcChangeLater"].columns["icc"]
+    topics = {(", by by_site" in one.label, one.topic) for one in result.findings}
+    assert topics <= {(True, "phenotype"), (False, None)}
     assert "sub-00, sub-01, sub-29" in " ".join(result.notes)
     if phenotype:
         assert found["phenotype"]["p"] > 0.05
         assert found["interaction"]["mean_effect"] == pytest.approx(0.1, abs=0.01)
         assert found["interaction"]["mean_p"] < 0.01
+
+
+def test_a_change_in_motion_is_no_change_in_the_brain(monkeypatch):
+    rng = np.random.default_rng(3)
+    before = rng.uniform(0.1, 0.3, PEOPLE)
+    after = before + rng.normal(0.1, 0.1, PEOPLE)
+
+    def change(covariates):
+        first, second = (
+            cohort_of(
+                EDGES + 0.3 * motion[:, None] + rng.normal(0, 0.03, EDGES.shape),
+                phenotypes=PHENOTYPES.assign(mean_fd=motion),
+                covariates=covariates,
+            )
+            for motion in (before, after)
+        )
+        monkeypatch.setattr(Cohort, "other_sessions", lambda self: {"later": second})
+        return first.run("association", permutations=99).summary["mean_effect"]
+
+    assert change("none") == pytest.approx(0.3 * np.mean(after - before), abs=0.004)
+    assert change(["mean_fd"]) == pytest.approx(0, abs=0.004)
+
+
+SMALL = ROWS[:, None] < 8
+
+
+def log_normal(rng, spread):
+    """Values with a mean of 1."""
+    return np.exp(spread * rng.normal(size=(PEOPLE, 190)) - spread**2 / 2)
+
+
+def sc_cohort(edges):
+    table = pd.DataFrame({"kind": np.where(SMALL[:, 0], "case", "control")})
+    return Cohort.from_arrays(sc=list(map(to_matrix, edges)), phenotypes=table, nprocs=1)
+
+
+def run_on_sc(edges, **options):
+    given = {"features": "sc", "phenotype": "kind", "permutations": 99}
+    return sc_cohort(edges).run("association", **given | options)
+
+
+def rejections(outcomes):
+    """The highest rate among the four tests."""
+    table = pd.DataFrame(outcomes)
+    rates = (table[["p", "mean_p", "network_p"]] <= 0.05).mean()
+    return max(*rates, (table["tests_significant"] > 0).mean())
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: log_normal(rng, np.where(SMALL, 1.5, 0.5)),
+        lambda rng: log_normal(rng, 0.5) ** np.where(SMALL, 3, 1) * np.exp(0.25 * SMALL),
+        lambda rng: (
+            rng.binomial(1, share := np.where(SMALL, 0.3, 0.7), (PEOPLE, 190))
+            * log_normal(rng, 0.5)
+            / share
+        ),
+    ],
+    ids=["equal means", "equal medians", "equal means with zeros"],
+)
+def test_unequal_spread_in_skewed_sc_is_no_effect(draw):
+    rng = np.random.default_rng(0)
+    assert rejections([run_on_sc(draw(rng)).summary for _ in range(25)]) <= 0.12
+
+
+def test_unequal_spread_between_sessions_is_no_change(monkeypatch):
+    rng, sessions, found = np.random.default_rng(0), {}, []
+    monkeypatch.setattr(Cohort, "other_sessions", lambda self: sessions)
+    for _ in range(15):
+        stable = log_normal(rng, 0.5)
+        sessions["later"] = sc_cohort(stable * log_normal(rng, np.where(SMALL, 1.5, 1)))
+        found += run_on_sc(stable * log_normal(rng, 0.3)).summary["comparisons"][1:]
+    assert {one["scale"] for one in found} == {"log"}
+    assert rejections(found) <= 0.1
+
+
+def test_halved_sc_is_found_and_worded_as_a_ratio():
+    edges = log_normal(np.random.default_rng(0), 0.5) * np.where(SMALL, 0.5, 1)
+    result = run_on_sc(edges)
+    assert rejections([result.summary]) == 1
+    assert result.summary["p"] <= 0.05
+    assert result.summary["mean_ratio"] == pytest.approx(0.5, abs=0.02)
+    logs = np.log(edges)
+    ratios = np.exp(logs[:8].mean(axis=0) - logs[8:].mean(axis=0))
+    assert result.tables["sc"].frame["ratio"].min() == pytest.approx(ratios.min(), rel=1e-5)
+    mean = result.findings[1]
+    assert "log scale" in mean.label and "in case than in control" in mean.label
+    assert (mean.topic, mean.small_below) == ("phenotype", 0.2)
+    assert all(figure.draw().axes for figure in result.figures)
+    raw = run_on_sc(edges, scale="raw").summary
+    assert (raw["scale"], raw["mean_effect"]) == ("raw", pytest.approx(-0.5, abs=0.03))
+
+
+def test_symmetric_and_binary_values_keep_their_scale():
+    rng = np.random.default_rng(0)
+    for edges in (rng.normal(10, 1, (PEOPLE, 190)), 1.0 * (rng.random((PEOPLE, 190)) < 0.2)):
+        assert run_on_sc(edges).summary["scale"] == "raw"
 
 
 def test_people_who_lack_the_feature_are_named():

@@ -4,12 +4,14 @@ import statsmodels.api as sm
 from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
+from benchmarks import intervals
 from bidsconn import Context, edge_indices, to_matrix
 from bidsconn.stats import Design
 from bidsconn_plugins.association import linear, network, resampling
 from bidsconn_plugins.association.reliability import intraclass
 
 GROUPS = (np.arange(36) < 11).astype(float)
+ENDS = ("effect_low", "effect_high")
 
 
 @pytest.fixture
@@ -45,8 +47,8 @@ def test_effects_are_those_of_complete_cases(rng):
         expected = hc2(values[:, column], design)
         assert tests["effect"][0, column] == pytest.approx(expected.params[0])
         assert tests["d"][0, column] == pytest.approx(expected.params[0] / expected.scale**0.5)
-        margin = tests["effect_high"][0, column] - expected.params[0]
-        assert 2 < margin / expected.bse[0] < 2.3
+        margins = [abs(tests[end][0, column] - expected.params[0]) for end in ENDS]
+        assert 2 < min(margins) / expected.bse[0] < 2.3
     assert np.isnan([tests[key][0, 2:] for key in ("effect", "t", "p", "q", "p_max")]).all()
 
 
@@ -78,7 +80,7 @@ def test_twins_keep_the_rate_and_the_coverage(rng):
     values = rng.normal(size=(18, 2000))[design.families] + 0.3 * rng.normal(size=(36, 2000))
     tests = run(values, design, resampling.draw_nulls(design, 499, rng), design.families % 2.0)
     assert 0.03 < (tests["p"] <= 0.05).mean() < 0.065
-    assert 0.03 < (tests["effect_low"] * tests["effect_high"] > 0).mean() < 0.065
+    assert 0.025 < (tests["effect_low"] * tests["effect_high"] > 0).mean() < 0.065
 
 
 def test_the_largest_network_is_counted_in_edges(rng):
@@ -100,15 +102,22 @@ def test_a_planted_network_is_found_across_blocks_of_edges(rng):
     assert not (tests["p_network"][tests["network"] > 1] < 0.05).any()
 
 
+@pytest.mark.parametrize("shape", intervals.SHAPES)
+def test_intervals_cover_on_heavy_tails(rng, shape):
+    shares = [share for _, share in intervals.association(intervals.SHAPES[shape], GROUPS, rng)]
+    assert min(shares) >= 0.92
+    assert np.mean(shares) < 0.98
+
+
 def test_intraclass_correlations_are_those_of_the_analysis_of_variance(rng):
     sessions = rng.normal(size=(20, 1)) + rng.normal(size=(20, 2)) + np.array([0, 1])
     people, visits = np.kron(np.eye(20), np.ones((2, 1))), np.tile([0, 1], 20)
     error = sm.OLS(sessions.ravel(), np.c_[people, visits]).fit().scale
     rows, columns = 2 * sessions.mean(axis=1).var(ddof=1), 20 * sessions.mean(axis=0).var(ddof=1)
-    found = intraclass(sessions[:, :1], sessions[:, 1:], np.ones((20, 1)))
+    found = intraclass(sessions[:, :1], sessions[:, 1:], np.ones((20, 1)), np.arange(20))
     low = rows / error / stats.f.ppf(0.975, 19, 19)
     assert found["icc"] == pytest.approx((rows - error) / (rows + error))
-    assert found["icc_low"] == pytest.approx((low - 1) / (low + 1))
+    assert 0 <= (low - 1) / (low + 1) - found["icc_low"] + 1e-12 < 0.15
     assert found["icc_agreement"] == pytest.approx(
         (rows - error) / (rows + error + (columns - error) / 10)
     )

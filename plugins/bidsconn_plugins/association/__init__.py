@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from bidsconn import Analysis, hookimpl, option
 
@@ -18,6 +19,9 @@ class Options:
     phenotype: str = option("", "the column to relate them to; by default the two groups")
     reference: str = option(
         "", "the level of a factor that others are compared with; by default the commonest"
+    )
+    scale: Literal["auto", "raw", "log"] = option(
+        "auto", "test values as they are, or their logarithms; auto takes those of skewed features"
     )
     permutations: int = option(999, "permutations of people, and as many sign flips", ge=19)
     threshold: float = option(3.1, "the |t| above which edges form networks", gt=0)

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bidsconn import ALPHA, Regions, to_matrix
+from bidsconn import Regions, to_matrix
 from bidsconn.plotting import COLORS, heatmap, null_histogram, regional_figure, scatter, subplots
+from bidsconn.stats import significant
 from bidsconn_plugins.association.comparisons import Comparison
 from bidsconn_plugins.association.phenotype import Phenotype
 from bidsconn_plugins.association.tables import column_names, outcome
@@ -42,7 +43,9 @@ def maps(comparison: Comparison, regions: Regions) -> Figure:
 
 
 def _people(panel: Axes, comparison: Comparison, phenotype: Phenotype | None) -> None:
-    means, label = comparison.means, "Mean change" if comparison.session else "Mean"
+    means, label = comparison.means, "Log of the mean" if comparison.is_log else "Mean"
+    if comparison.session:
+        label = f"Change in {label.lower()}"
     if phenotype is None:
         panel.hist(means, 15, color=COLORS[0])
         panel.axvline(0, color="black", linewidth=1)
@@ -69,12 +72,13 @@ def _effects(panel: Axes, comparison: Comparison, regions: Regions) -> None:
     if len(contrasts) > 1:
         names = [f"{name} ({row + 1})" for name, row in zip(names, rows, strict=True)]
     d, low, high, q = (tests[key].ravel()[top] for key in ("d", "d_low", "d_high", "q"))
-    colors, places = [COLORS[int(value <= ALPHA)] for value in q], range(len(top))
+    colors, places = [COLORS[int(passed)] for passed in significant(q)], range(len(top))
     panel.hlines(places, low, high, colors)
     panel.scatter(d, places, 14, colors)
     panel.axvline(0, color="black", linewidth=0.8)
     panel.set_yticks(places, [_literal(name[:50]) for name in names], fontsize=6.5)
-    panel.set_xlabel("Effect, d" + " (number of the contrast)" * (len(contrasts) > 1))
+    label = "Effect on the log, d" if comparison.is_log else "Effect, d"
+    panel.set_xlabel(f"{label} (number of the contrast)" if len(contrasts) > 1 else label)
 
 
 def _literal(words: str) -> str:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 FEWEST_DOF = 3
+LEAST_SLACK = 1e-8
+BLOCK_COLUMNS = 1024  # a multiple of 8, as edges are packed into bytes
 ESTIMATES = ("n", "effect", "effect_low", "effect_high", "d", "d_low", "d_high")
 
 
@@ -30,6 +32,10 @@ class Contrast:
         if people.all():
             return self
         return Contrast(self.label, self.tested[people], self.nuisance[people], self.unit)
+
+    def effect(self, values: np.ndarray) -> np.ndarray:
+        """The least-squares effect on each column of (people, columns) values."""
+        return self.own @ values / (self.own @ self.own)
 
     @cached_property
     def basis(self) -> np.ndarray:
@@ -52,7 +58,7 @@ class Contrast:
         if self.dof < FEWEST_DOF or self.own @ self.own <= 1e-12 * (self.tested @ self.tested):
             return False
         # A person who alone decides the effect leaves no residual to judge it by.
-        return bool(np.all((self._slack > 1e-8) | (self.direction**2 < 1e-12)))
+        return bool(np.all((self.slack > LEAST_SLACK) | (self.direction**2 < 1e-12)))
 
     @cached_property
     def direction(self) -> np.ndarray:
@@ -65,14 +71,14 @@ class Contrast:
         return np.c_[self.direction, self.basis]
 
     @cached_property
-    def _slack(self) -> np.ndarray:
+    def slack(self) -> np.ndarray:
         """One minus each person's leverage."""
-        return 1 - (self.full**2).sum(axis=1)
+        return slack_of(self.full)
 
     @cached_property
     def influence(self) -> np.ndarray:
         """The weight of each person's residual in the HC2 standard error, up to a factor."""
-        return self.direction / np.sqrt(np.maximum(self._slack, 1e-8))
+        return self.direction / np.sqrt(self.slack)
 
     @cached_property
     def projections(self) -> np.ndarray:
@@ -86,6 +92,17 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     """A basis of the span of columns that are of like scale."""
     vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
     return vectors[:, values > 1e-8]
+
+
+def slack_of(basis: np.ndarray) -> np.ndarray:
+    """One minus each person's leverage in an orthonormal basis, kept above 0."""
+    return np.maximum(1 - (basis**2).sum(axis=1), LEAST_SLACK)
+
+
+def column_blocks(values: np.ndarray) -> list[slice]:
+    """Slices of the columns, so that work on all edges needs little memory."""
+    starts = range(0, values.shape[1], BLOCK_COLUMNS)
+    return [slice(start, start + BLOCK_COLUMNS) for start in starts]
 
 
 def robust_t(projected: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -139,33 +156,62 @@ def fit(
 
 
 def _effects(left: np.ndarray, model: Contrast, families: np.ndarray) -> np.ndarray:
-    """Effects and 95% intervals: raw, and in residual standard deviations."""
-    effect = model.own @ left / (model.own @ model.own)
+    """Effects and 95% intervals: raw, and in residual standard deviations.
+
+    Errors are HC2 with families in the place of people. That of d adds the jackknife's error of
+    the standard deviation, which heavy tails make far larger than normal theory has it.
+    """
+    effect = model.effect(left)
     residuals = left - np.outer(model.own, effect)
-    error, dof = _standard_errors(residuals, model, families)
+    scores, dof = _scores(residuals, model, families)
     quantile = stdtrit(max(dof, 1), 0.975)
+    error = np.linalg.norm(scores, axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         scale = model.unit * np.sqrt(model.dof) / np.linalg.norm(residuals, axis=0)
-        d, margin = effect * scale, quantile * error
-        d_margin = quantile * np.hypot(error * scale, d / np.sqrt(2 * model.dof))
-        return np.array([effect, effect - margin, effect + margin, d, d - d_margin, d + d_margin])
+        d = effect * scale
+        shifts = log_variance_shifts(residuals, model.slack, families)
+        d_error = np.fmax(
+            np.linalg.norm(scores * scale + d * shifts / 2, axis=0),
+            np.hypot(error * scale, d / np.sqrt(2 * model.dof)),
+        )
+        # Skewed errors move both ends (Edgeworth's first term). Only the widening is kept.
+        skewness = np.nan_to_num((scores**2 * scores).sum(axis=0) / error**3)
+        lean = skewness * (2 * 1.96**2 + 1) / 6
+        reaches = np.array([np.minimum(lean, 0) - quantile, np.maximum(lean, 0) + quantile])
+        return np.vstack([effect, effect + reaches * error, d, d + reaches * d_error])
 
 
-def _standard_errors(
+def _scores(
     residuals: np.ndarray, model: Contrast, families: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """HC2 with families in the place of people, and Satterthwaite's degrees of freedom.
+    """Each family's part in the effect's error, and Satterthwaite's degrees of freedom.
 
     Those are few where a small group decides the effect.
     """
     direction = model.direction
-    scores, overlap = residuals * direction[:, None], model.full * direction[:, None]
-    shares, order = direction**2, np.argsort(families)
-    starts = np.flatnonzero(np.diff(families[order], prepend=-1))
-    if len(starts) < len(families):
-        scores, overlap, shares = (
-            np.add.reduceat(terms[order], starts) for terms in (scores, overlap, shares)
-        )
+    scores = _family_sums(residuals * direction[:, None], families)
+    overlap = _family_sums(model.full * direction[:, None], families)
+    shares = _family_sums(direction**2, families)
     slack = 1 - (overlap**2).sum(axis=1) / np.maximum(shares, 1e-30)
-    variance = (1 / np.maximum(slack, 1e-8)) @ scores**2 / (model.own @ model.own)
-    return np.sqrt(variance), float(shares @ slack / (shares @ shares))
+    scores = scores / np.sqrt(np.maximum(slack, 1e-8) * (model.own @ model.own))[:, None]
+    return scores, float(shares @ slack / (shares @ shares))
+
+
+def log_variance_shifts(
+    residuals: np.ndarray, slack: np.ndarray, families: np.ndarray
+) -> np.ndarray:
+    """How far leaving out each family moves the log of each column's residual variance.
+
+    They are centred and scaled so that their norm is the jackknife's standard error.
+    """
+    squares = residuals**2
+    shares = _family_sums(squares / slack[:, None], families) / squares.sum(axis=0)
+    kept = 1 - _family_sums(slack, families) / slack.sum()
+    shifts = np.log(np.maximum(1 - shares, 1e-3) / np.maximum(kept, 1e-3)[:, None])
+    return (shifts - shifts.mean(axis=0)) * np.sqrt(1 - 1 / len(shifts))
+
+
+def _family_sums(terms: np.ndarray, families: np.ndarray) -> np.ndarray:
+    order = np.argsort(families)
+    starts = np.flatnonzero(np.diff(families[order], prepend=-1))
+    return terms if len(starts) == len(families) else np.add.reduceat(terms[order], starts)

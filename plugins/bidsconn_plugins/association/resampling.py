@@ -17,7 +17,6 @@ from bidsconn.stats import Design, fdr, max_statistic_p
 from bidsconn.stats.pvalues import refine_tail
 from bidsconn_plugins.association import linear, network
 
-BLOCK_COLUMNS = 1024  # a multiple of 8, as edges are packed into bytes
 BATCH_VALUES = 2**19
 # Draws are computed in single precision. One that is this near to the statistic ties with it.
 TIE = 1e-4
@@ -36,6 +35,15 @@ class Tests:
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.values[name]
+
+    def backed_by(self, other: Tests) -> Tests:
+        """These tests, with p-values that are small only where `other` agrees, in sign too."""
+        agree = self["effect"] * other["effect"] > 0
+        larger = {
+            name: np.where(agree | np.isnan(self[name]), np.maximum(self[name], other[name]), 1)
+            for name in ("p", "q", "p_max")
+        }
+        return Tests(self.values | larger, self.maxima)
 
 
 @dataclass(frozen=True)
@@ -63,17 +71,23 @@ def mass_test(
     nulls: Sequence[np.ndarray],
     context: Context,
     threshold: float | None = None,
+    allowances: np.ndarray | None = None,
 ) -> Tests:
     """Test every contrast in every column of (people, columns) values, as one family of tests.
 
     With a `threshold`, the columns are edges, and the network-based statistic is added.
+    `allowances`, (contrasts, any, columns), are effects that count as none, as do all between
+    them and 0: t is then that of the part of the effect beyond them.
     """
+    allowed = np.zeros((len(contrasts), 1, values.shape[1])) if allowances is None else allowances
 
-    def work(start: int) -> list[_Block]:
-        block = values[:, start : start + BLOCK_COLUMNS]
-        return [_test_block(block, contrast, families, nulls, threshold) for contrast in contrasts]
+    def work(block: slice) -> list[_Block]:
+        return [
+            _test_block(values[:, block], contrast, families, nulls, threshold, effects[:, block])
+            for contrast, effects in zip(contrasts, allowed, strict=True)
+        ]
 
-    parts = context.map(work, range(0, values.shape[1], BLOCK_COLUMNS), threads=True)
+    parts = context.map(work, linear.column_blocks(values), threads=True)
     blocks = list(zip(*parts, strict=True))
     stacked = np.stack([np.hstack([block.values for block in row]) for row in blocks], axis=1)
     found = dict(zip((*linear.ESTIMATES, "t", "p"), stacked, strict=True))
@@ -93,10 +107,13 @@ def _test_block(
     families: np.ndarray,
     nulls: Sequence[np.ndarray],
     threshold: float | None,
+    allowances: np.ndarray,
 ) -> _Block:
     estimates, residuals = linear.fit(values, contrast, families)
     t = linear.robust_t(contrast.projections @ residuals, contrast.influence**2 @ residuals**2)
-    t[np.isnan(estimates[1])] = np.nan
+    effect = estimates[1]
+    allowed = np.clip(effect, allowances.min(axis=0, initial=0), allowances.max(axis=0, initial=0))
+    t *= 1 - allowed / np.where(effect == 0, 1, effect)  # NaN where there is no effect to test
     single = residuals.astype(np.float32)
     p, maxima, above = zip(
         *(_resample(single, np.abs(t), contrast, null, threshold) for null in nulls), strict=True

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from bidsconn import Finding, Regions
 from bidsconn_plugins.association import Options
-from bidsconn_plugins.association.comparisons import Comparison
-from bidsconn_plugins.association.tables import column_names, outcome
+from bidsconn_plugins.association.comparisons import MOTION_NOTE, Comparison
+from bidsconn_plugins.association.tables import column_names, outcome, reliability_basis
 
+SMALL_D = 0.2
 _PLACES = {"regional": "regions", "edge": "edges"}
 _NETWORKS = """@article{zalesky2010,
   author = {Zalesky, A. and Fornito, A. and Bullmore, E. T.},
@@ -43,34 +45,54 @@ def findings(found: Sequence[Comparison], phenotype: str | None, regions: Region
 
 def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[Finding]:
     figures, tests, places = outcome(comparison), comparison.tests, _PLACES.get(comparison.kind)
-    icc = figures.get("icc")
-    reliability = "" if icc is None else f" The median test-retest ICC is {icc:.2f}."
+    finding = partial(Finding, topic=None if comparison.question == "change" else "phenotype")
+    reliability = ""
+    if (icc := figures.get("icc")) is not None:
+        reliability = f" The median test-retest ICC is {icc:.2f}, {reliability_basis(comparison)}."
     if places:
         row, column = np.unravel_index(np.nanargmax(np.abs(tests["t"])), tests["t"].shape)
         (where,) = column_names(comparison, regions, np.array([column]))
-        yield Finding(
+        size = f"d = {tests['d'][row, column]:.2f}"
+        if comparison.is_log:
+            size += f", a ratio of {np.exp(tests['effect'][row, column]):.3g}"
+        yield finding(
             f"{about}: largest |t| over {places}",
             figures["max_t"],
             figures["max_t_null"],
             figures["p"],
             detail=f"{figures['tests_significant']:,} of {figures['n_tests']:,} tests pass FDR "
             f"0.05, in {figures['n']:,} people. The largest is in {where} "
-            f"({comparison.model.contrasts[row].label}, d = {tests['d'][row, column]:.2f})."
-            + reliability,
+            f"({comparison.model.contrasts[row].label}, {size}).{reliability}",
         )
-    yield Finding(
-        f"{about}: effect{f' on the mean over {places}' if places else ''}, in standard deviations",
+    detail = (
+        f"The 95% interval runs from {figures['mean_d_low']:.2f} to {figures['mean_d_high']:.2f}."
+    )
+    if comparison.is_log:
+        detail += (
+            f" That is a ratio of {figures['mean_ratio']:.3g} ({figures['mean_ratio_low']:.3g} to "
+            f"{figures['mean_ratio_high']:.3g}); the test discounts what unequal spread explains."
+        )
+    what = f"the mean over {places}" if places else "it"
+    yield finding(
+        f"{about}: how much higher {what} is {_direction(figures['mean_contrast'])}, "
+        "in standard deviations",
         figures["mean_d"],
         0,
         figures["mean_p"],
-        detail=f"The contrast is {figures['mean_contrast']}; the 95% interval runs from "
-        f"{figures['mean_d_low']:.2f} to {figures['mean_d_high']:.2f}."
-        + reliability
-        * (not places),
+        detail=detail if places else detail + reliability,
+        small_below=SMALL_D,
     )
     if "network_p" in figures:
         label = f"{about}: edges in the largest network above the threshold"
-        yield Finding(label, figures["network_edges"], p=figures["network_p"])
+        yield finding(label, figures["network_edges"], p=figures["network_p"])
+
+
+def _direction(contrast: str) -> str:
+    """A contrast's label, as what follows "higher"; a quantity's d is per standard deviation."""
+    level, is_difference, reference = contrast.partition(" − ")
+    if is_difference:
+        return f"in {level} than in {reference}"
+    return contrast.replace("per unit", "per standard deviation", 1)
 
 
 def methods(found: Sequence[Comparison], phenotype: str | None, options: Options) -> str:
@@ -81,6 +103,13 @@ def methods(found: Sequence[Comparison], phenotype: str | None, options: Options
         f"We fitted a linear model to each value of these features: {features}.",
         "Effects were divided by their HC2 standard errors, which allow unequal variances.",
     ]
+    if any(one.is_log for one in found):
+        sentences.append(
+            "On the log scale, effects are ratios of geometric means; a value that was zero in "
+            "anyone was offset by its share of zeros times its mean in the others. As unequal "
+            "spread shifts mean logarithms where arithmetic means are equal, only the part of each "
+            "effect beyond a bound on that shift was tested."
+        )
     if "phenotype" in questions:
         contrasts = "; ".join(contrast.label for contrast in found[0].model.contrasts)
         sentences.append(
@@ -93,12 +122,15 @@ def methods(found: Sequence[Comparison], phenotype: str | None, options: Options
                 "Sites were first harmonised with ComBat (Johnson et al. 2007), which was given "
                 "the covariates but not the phenotype; site stayed in the model."
             )
-    if "change" in questions:
+    if change := next((one for one in found if one.question == "change"), None):
+        related = ", and related to the phenotype in the same way"
         sentences.append(
             f"Each person's change between sessions was tested with {count} sign flips"
-            f"{', and related to the phenotype in the same way' * ('interaction' in questions)}; "
-            "test-retest reliability is ICC(3,1)."
+            f"{related if 'interaction' in questions else ''}; "
+            f"test-retest reliability is ICC(3,1), {reliability_basis(change)}."
         )
+        if MOTION_NOTE in change.model.notes:
+            sentences.append(MOTION_NOTE)
     sentences += [
         found[0].model.design.describe(permuted=questions != {"change"}),
         "Within each feature and question, tests were corrected by the false discovery rate "

@@ -1,0 +1,121 @@
+"""Skewed features: their logarithm, and the effects on it that unequal spread alone would give.
+
+Of two groups with one arithmetic mean, the one that varies more has the lower mean logarithm: by
+half the difference in variance, if values are log-normal. Such an effect is no change in level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bidsconn import Skip
+from bidsconn_plugins.association.linear import Contrast, column_blocks, complete_cases
+
+# The mean skewness of the columns must pass this, by a margin for its sampling error.
+LEAST_SKEWNESS = 0.2
+# Estimates of what spread explains are multiplied by these, to cover their own error.
+VARIANCE_MARGIN, GAP_MARGIN = 2, 3
+
+
+def takes_logs(sessions: Sequence[np.ndarray], scale: str, name: str) -> bool:
+    """Whether the option `scale` puts a feature's (people, columns) values on the log scale."""
+    if scale == "raw":
+        return False
+    if not any((values < 0).any() for values in sessions):
+        return scale == "log" or _is_skewed(sessions)
+    if scale == "log":
+        raise Skip(f"'{name}' has negative values, so no logarithm", "Leave association.scale out.")
+    return False
+
+
+def _is_skewed(sessions: Sequence[np.ndarray]) -> bool:
+    """Whether the columns have a long right tail, on average. It sees no phenotype."""
+    skewness = np.concatenate(
+        [_skewness(values[:, block]) for values in sessions for block in column_blocks(values)]
+    )
+    if not len(skewness):
+        return False
+    error = np.sqrt(6 / (len(sessions[0]) * len(skewness)))
+    return bool(skewness.mean() > LEAST_SKEWNESS + 1.645 * error)
+
+
+def _skewness(values: np.ndarray) -> np.ndarray:
+    """Of the columns with more than two values: a logarithm does nothing for the others."""
+    between = (values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))
+    varied = values[:, between.any(axis=0)]
+    centred = varied - np.nanmean(varied, axis=0)
+    squares = centred**2
+    return np.nanmean(squares * centred, axis=0) / np.nanmean(squares, axis=0) ** 1.5
+
+
+def logarithms(sessions: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Each session's values on one log scale."""
+    offsets = _offsets(sessions)
+    return [np.log(values + offsets) for values in sessions]
+
+
+def _offsets(sessions: Sequence[np.ndarray]) -> np.ndarray:
+    """What to add to each column before its logarithm: its share of zeros times the others' mean.
+
+    That is nothing where there are no zeros, and leaves a column that is mostly zeros near linear.
+    """
+    zeros = sum((values == 0).sum(axis=0) for values in sessions)
+    others = sum((values > 0).sum(axis=0) for values in sessions)
+    totals = sum(values.sum(axis=0, where=values > 0) for values in sessions)
+    with np.errstate(invalid="ignore"):
+        return np.where(others, zeros / (zeros + others) * totals / others, 1)
+
+
+def spread_effects(sessions: Sequence[np.ndarray], contrast: Contrast) -> np.ndarray:
+    """Bounds, (3, columns), on the effect on logarithms that equal arithmetic means would give.
+
+    The first is from each column's own variances. As a few people say little about a variance,
+    the second pools them over columns. The third, also pooled, assumes no distribution. With two
+    sessions, they are effects on the change from the first to the second.
+    """
+    own, variances, gaps = zip(*(_spreads(logs, contrast) for logs in sessions), strict=True)
+    signs = np.array([1] if len(sessions) == 1 else [-1, 1])
+    log_normal, any_shape = VARIANCE_MARGIN * (signs @ own) / 2, GAP_MARGIN * (signs @ gaps)
+    variance = np.sum(variances, axis=0)
+    varies = variance > 1e-20
+    if not varies.any():
+        return np.zeros((3, len(variance)))
+    # A column that looks steadier than most may only have missed its tail.
+    sizes = np.maximum(variance / variance[varies].mean(), 1) * varies
+    return -np.array([log_normal, sizes * log_normal[varies].mean(), sizes * any_shape])
+
+
+def _spreads(logs: np.ndarray, contrast: Contrast) -> tuple[np.ndarray, np.ndarray, float]:
+    """The effect on each column's variance; those variances; and the effect on Jensen's gap.
+
+    A person's gap is the log of their mean over columns less the mean of their logs, where values
+    are relative to their column's mean.
+    """
+    effects, variances = np.zeros((2, logs.shape[1]))
+    counts, sums, log_sums = np.zeros((3, len(logs)))
+    for people, columns, model in _testable(logs, contrast):
+        given = logs[np.ix_(people, columns)]
+        squares = (given - model.full @ (model.full.T @ given)) ** 2 / model.slack[:, None]
+        effects[columns], variances[columns] = model.effect(squares), squares.mean(axis=0)
+        ratios = np.exp(given[:, variances[columns] > 1e-20])
+        ratios /= ratios.mean(axis=0)
+        counts[people] += ratios.shape[1]
+        sums[people] += ratios.sum(axis=1)
+        log_sums[people] += np.log(ratios).sum(axis=1)
+    known = counts > 0
+    if not known.any():
+        return effects, variances, 0
+    gaps = np.log(sums[known] / counts[known]) - log_sums[known] / counts[known]
+    return effects, variances, float(contrast.take(known).effect(gaps))
+
+
+def _testable(
+    values: np.ndarray, contrast: Contrast
+) -> Iterator[tuple[np.ndarray, np.ndarray, Contrast]]:
+    """Blocks of columns, each with the mask of the people who have them, and their contrast."""
+    for block in column_blocks(values):
+        for people, columns in complete_cases(values[:, block]):
+            if (model := contrast.take(people)).estimable:
+                yield people, block.start + columns, model
