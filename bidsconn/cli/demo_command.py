@@ -10,7 +10,7 @@ from bidsconn.cli import main
 from bidsconn.errors import ExitCode
 
 RECIPE = {"subjects": 24, "regions": 32, "volumes": 200, "group_effect": 0.8}
-GROUP_OPTIONS = ("--group-column", "group", "--groups", "control", "patient", "--covariates", "age")
+GROUP_OPTIONS = ("--group-column", "group", "--groups", "control", "patient")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -107,9 +107,9 @@ class Adjustment:
             "family_column": self.family_column,
         }
 
-    def describe(self) -> str:
+    def describe(self, opening: str = "Adjusted") -> str:
         """Sentences on what is adjusted for, what is not, and what was filled in."""
-        sentences = [f"Adjusted for {', '.join(self.columns) or 'nothing'}."]
+        sentences = [f"{opening} for {', '.join(self.columns) or 'nothing'}."]
         if self.family_column:
             sentences.append(f"Families ('{self.family_column}') were kept whole.")
         for reason in dict.fromkeys(self.dropped.values()):

@@ -83,7 +83,7 @@ class Roles:
     def is_factor(self, phenotypes: pd.DataFrame, name: str) -> bool:
         """Whether a column holds categories rather than quantities."""
         declared = name in (*self.categorical, self.site_column, self.family_column)
-        is_label = name.casefold() in (*DEFAULTS["site"], *DEFAULTS["family"])
+        is_label = str(name).casefold() in (*DEFAULTS["site"], *DEFAULTS["family"])
         return declared or is_label or not pd.api.types.is_numeric_dtype(phenotypes[name])
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from bidsconn.model.result import Finding
 from bidsconn.report.verdicts import Judged, judge, question_of
-from bidsconn.stats.pvalues import ALPHA, significant
+from bidsconn.stats.pvalues import ALPHA
 from bidsconn.wording import format_p, format_value
 
 Verdict = Literal["yes", "no", "unclear", "untested"]
@@ -106,7 +106,7 @@ def _count(tests: list[Judged]) -> str:
     if len(tests) == 1:
         return "The one test beat chance." if survivors else "The one test did not beat chance."
     text = f"{survivors} of {len(tests)} tests beat chance after correcting for their number"
-    lucky = significant([judged.finding.p for judged in tests]).sum()
+    lucky = sum(judged.finding.significant for judged in tests)
     return f"{text} ({lucky} had p ≤ {ALPHA} before)." if lucky and not survivors else f"{text}."
 
 

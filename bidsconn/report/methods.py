@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 
 from bidsconn.derivatives.record import Entry, Step
+from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.study import Study
 from bidsconn.version import __version__
 
@@ -31,7 +32,7 @@ def describe_measure(study: Study, name: str) -> str:
 
 
 def data_paragraph(
-    study: Study, runs: Sequence[Entry], origin: Step | None, adjustment: str
+    study: Study, runs: Sequence[Entry], origin: Step | None, adjustment: Adjustment | None
 ) -> str:
     """State the data and the choices that every analysis shares."""
     choices, regions = study.choices, len(study.atlas.regions)
@@ -63,7 +64,7 @@ def data_paragraph(
             steps.append(f"after a {choices.sc_transform} transform")
         sentences.append(f"Structural connectivity was {', '.join(steps)}.")
     if adjustment:
-        sentences.append(f"Comparisons across people, unless stated otherwise: {adjustment}")
+        sentences.append(adjustment.describe("Unless stated, tests across people were adjusted"))
     sentences.append(f"The random seed was {study.context.seed}.")
     return " ".join(sentences)
 

@@ -12,11 +12,13 @@ import pandas as pd
 from bidsconn.model import defaults
 from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.cohort import Cohort
+from bidsconn.model.roles import levels
 from bidsconn.stats.design import Design
 from bidsconn.stats.pvalues import holm, significant
 from bidsconn.wording import format_value
 
 MOST_GROUPS = 8
+MOST_MISSING = 0.1
 FEWEST_DOF = 6
 # The chi-squared approximation fails for a level that is rarer.
 FEWEST_IN_LEVEL = 3
@@ -35,12 +37,11 @@ class People:
 
 def people_by_group(cohort: Cohort, column: str | None) -> People:
     """Count and describe the people at each value of `column`, if it has few, and all of them."""
-    everyone = np.ones(len(cohort), bool)
     groups = {}
-    if column and cohort.variable(column).nunique() <= MOST_GROUPS:
-        values = defaults.categories(cohort.variable(column))
-        groups = {f"{column}: {name}": values == name for name in sorted(set(values.dropna()))}
-    groups["All"] = everyone
+    if column and _read(cohort, column).nunique() <= MOST_GROUPS:
+        values = levels(_read(cohort, column))
+        groups = {f"{column}: {name}": values == name for name in sorted(set(values) - {""})}
+    groups["All"] = np.ones(len(cohort), bool)
     rows = [["People", *(format_value(members.sum()) for members in groups.values())]]
     for name, values in cohort.adjustment.given.items():
         for label, cells in _describe(name, [values[members] for members in groups.values()]):
@@ -49,17 +50,20 @@ def people_by_group(cohort: Cohort, column: str | None) -> People:
 
 
 def companions(cohort: Cohort, column: str) -> list[str]:
-    """The other columns that go with `column` beyond what is adjusted for, the clearest first.
+    """The other columns that go with `column` beyond what is adjusted for.
 
     Each is tested by Pillai's trace, on ranks or levels, with Holm's correction for the others.
-    Only one person of each family counts.
+    Only one person of each family counts. The columns that nearly everyone has come first, as they
+    could serve as covariates; then the clearest.
     """
     tested, adjustment = cohort.variable(column), cohort.adjustment_for(column)
     design = adjustment.design
     tested = tested.mask(pd.Series(design.families, tested.index).duplicated())
     names = [name for name in cohort.phenotypes if _is_candidate(name, adjustment)]
-    p = holm([_relation_p(tested, _read(cohort, name), design) for name in names])
-    return [names[index] for index in np.argsort(p) if significant(p[index])]
+    columns = [_read(cohort, name) for name in names]
+    p = holm([_relation_p(tested, values, design) for values in columns])
+    is_patchy = [values.isna().mean() > MOST_MISSING for values in columns]
+    return [names[index] for index in np.lexsort((p, is_patchy)) if significant(p[index])]
 
 
 def _describe(name: str, parts: list[pd.Series]) -> Iterator[tuple[str, list[str]]]:
@@ -81,7 +85,7 @@ def _is_candidate(name: str, adjustment: Adjustment) -> bool:
 
 def _read(cohort: Cohort, name: str) -> pd.Series:
     values = cohort.variable(name)
-    return defaults.without_codes(values) if values.dtype == float else defaults.categories(values)
+    return defaults.without_codes(values) if values.dtype == float else values
 
 
 def _relation_p(first: pd.Series, second: pd.Series, design: Design) -> float:

@@ -10,6 +10,7 @@ from bidsconn.model.result import Finding, Result, Table
 from bidsconn.wording import format_value
 
 PREVIEW_ROWS = 150
+_ACROSS = "Tests across people were adjusted"
 
 
 @dataclass
@@ -72,7 +73,7 @@ def section_of(name: str, result: Result) -> Section:
         methods=result.methods,
         references=list(result.references),
         tables=[preview(key, table) for key, table in result.tables.items()],
-        adjustment=result.adjustment.describe() if result.adjustment else "",
+        adjustment=result.adjustment.describe(_ACROSS) if result.adjustment else "",
         tested=result.adjustment.tested if result.adjustment else None,
     )
 

@@ -44,16 +44,16 @@ def _chapter(stored: StoredStudy, sections: list[Section], inventory: Inventory)
     gaps = zip(study.atlas.regions, *missing.tolist(), strict=True)
     origin = inventory.origins[runs[0].path] if runs else None
     cohort, tested = stored.everyone, tested_columns(study, sections)
-    adjustments = _adjustments(cohort.adjustment, sections) if cohort else {}
+    adjustment = cohort.adjustment if cohort else None
     grouping = study.roles.group_column or next(iter(tested), None)
     return Chapter(
         study=study,
         sections=sections,
         answers=answer(study, sections),
-        adjustments=adjustments,
+        adjustments=_adjustments(adjustment, sections) if adjustment else {},
         companions={column: companions(cohort, column) for column in tested} if cohort else {},
         people=people_by_group(cohort, grouping) if cohort else None,
-        data_paragraph=data_paragraph(study, runs, origin, adjustments.get("", "")),
+        data_paragraph=data_paragraph(study, runs, origin, adjustment),
         notes=stored.notes.most_common(),
         dropped={id: texts for id, texts in inventory.dropped.items() if id in stored.members},
         missing=[(name, fc, sc) for name, fc, sc in gaps if fc or sc],

@@ -88,7 +88,7 @@ def test_columns_that_go_with_the_groups_are_named_and_others_seldom():
         table = {f"noise{n}": rng.lognormal(size=60) for n in range(10)}
         table |= {f"kind{n}": rng.choice(list("abc"), 60) for n in range(5)}
         table |= {"dx": dx, "SUB_ID": np.arange(60), "file": [f"f{n}" for n in range(60)]}
-        table |= {"iq": rng.normal(2 * dx), "scanner": np.repeat(["old", "new"], [25, 35])}
+        table |= {"iq": rng.normal(2 * dx), "scanner": np.repeat(["none", "new"], [25, 35])}
         found = companions(cohort_of(table), "dx")
         assert set(found[:2]) == {"iq", "scanner"}
         by_chance += len(found) > 2

@@ -47,6 +47,11 @@ def test_nothing_is_tested_where_nothing_varies():
     assert "QC-FC needs" in result.notes[0]
 
 
+def test_motion_that_age_determines_is_described_but_not_tested():
+    result = run(NOISE, AGE / 100)
+    assert result.summary["qcfc_p"] is None and "--covariates none" in result.notes[0]
+
+
 def test_unknown_motion_is_a_skip():
     with pytest.raises(Skip, match="motion is unknown"):
         run(NOISE, np.full(30, np.nan))

@@ -20,8 +20,8 @@ LEAST_DOF = 4
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Describe motion, and test whether FC follows it."""
-    column = next((name for name in cohort.phenotypes if name.casefold() == "mean_fd"), None)
-    column = "mean_fd" if "mean_fd" in cohort.phenotypes else column
+    spellings = [name for name in cohort.phenotypes if str(name).casefold() == "mean_fd"]
+    column = max(spellings, default=None)  # the one in lower case, if there are several
     if column is None or cohort.factor(column) is not None:
         raise Skip("head motion is unknown", "Add a column mean_fd to the phenotypes.")
     motion = cohort.phenotypes[column].to_numpy(float)
