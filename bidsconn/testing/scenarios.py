@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -43,8 +43,8 @@ class Scenario:
 
     make: Callable[..., Cohort]
     coupled: bool = False
-    bears_on: Collection[Kind] = ("within", "across", "phenotype")
-    real: Collection[Kind] = ()
+    bears_on: tuple[Kind, ...] = ("within", "across", "phenotype")
+    real: tuple[Kind, ...] = ()
 
     def is_null_for(self, kind: Kind) -> bool:
         """Whether a discovery by this kind of test is false."""
@@ -146,7 +146,7 @@ def _geometry(**recipe: Any) -> Scenario:
     return Scenario(partial(brain_cohort, **recipe), bears_on=("within",))
 
 
-def _confounded(confound: str, bears_on: Collection[Kind], real: Collection[Kind] = ()) -> Scenario:
+def _confounded(confound: str, bears_on: tuple[Kind, ...], real: tuple[Kind, ...] = ()) -> Scenario:
     make = partial(brain_cohort, confound=confound, subjects=40, regions=20)
     return Scenario(make, bears_on=bears_on, real=real)
 

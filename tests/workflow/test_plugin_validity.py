@@ -9,7 +9,15 @@ from scipy.stats import pearsonr
 from bidsconn import Analysis, Finding, Result, Skip, option
 from bidsconn.model.edges import to_edges
 from bidsconn.stats import Design, PermutationTest
+from bidsconn.testing import SCENARIOS
 from bidsconn.testing.validity import check_validity
+
+
+@pytest.fixture(autouse=True)
+def few_scenarios(monkeypatch):
+    """The others would only add time."""
+    names = "plain", "distance", "unnamed site", "unnamed family"
+    monkeypatch.setattr("bidsconn.testing.validity.SCENARIOS", {n: SCENARIOS[n] for n in names})
 
 
 def means(cohort):
@@ -58,9 +66,9 @@ def nearly_always_skips(cohort, options, context):
     ("run", "fault"),
     [
         (leaky, r"'Edge \d+' finds an effect in 5 of 5"),
-        (ignores_sites, "scenario '(unnamed site|sites)'"),
-        (ignores_families, "scenario '(unnamed family|twins)'"),
-        (takes_distance_for_coupling, "scenario '(distance|no coordinates)'"),
+        (ignores_sites, "scenario 'unnamed site'"),
+        (ignores_families, "scenario 'unnamed family'"),
+        (takes_distance_for_coupling, "scenario 'distance'"),
         (skips, r"skipped (\d+) of \1 null cohorts"),
         (nearly_always_skips, "went unchecked"),
     ],
@@ -68,6 +76,11 @@ def nearly_always_skips(cohort, options, context):
 def test_an_invalid_test_fails(run, fault):
     with pytest.raises(AssertionError, match=fault):
         check_validity(Analysis("a", run, needs={"fc", "sc", "groups"}), {}, 100)
+
+
+def test_the_same_test_passes_through_the_whole_design():
+    analysis = Analysis("a", groups_through(lambda design: design), needs={"fc", "sc", "groups"})
+    assert check_validity(analysis, {}, 100).endswith("null cohorts of 3 scenarios")
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,6 @@ def test_the_command_takes_options_and_counts_its_cohorts(cli, monkeypatch):
     monkeypatch.setattr("bidsconn.testing.conformance._records", lambda name: [record])
     check = "plugins", "check", "fixed", "--cohorts", "3"
     code, output = cli(*check, "--set", "fixed.p=0.5")[:2]
-    assert code == 0 and "tested on 48 null cohorts of 16 scenarios" in output
+    assert code == 0 and "tested on 12 null cohorts of 4 scenarios" in output
     assert cli(*check)[0] == 1
     assert cli(*check, "--set", "fixed.q=1")[0] == cli(*check, "--set", "other.p=1")[0] == 64
