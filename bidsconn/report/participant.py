@@ -14,8 +14,8 @@ from bidsconn.model.edges import to_edges
 from bidsconn.model.participant import Participant
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.result import Figure, Finding
-from bidsconn.stats.pvalues import permutation_p
-from bidsconn.stats.surrogates import edge_coupling
+from bidsconn.stats.geometry import why_untestable
+from bidsconn.stats.spatial import edge_coupling
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -54,13 +54,17 @@ def overview(
 
 
 def _relate(fc: np.ndarray, sc: np.ndarray, regions: Regions, context: Context) -> Finding | None:
-    r, null = edge_coupling(sc, fc, regions, DRAWS, context.rng("report"))
-    if np.isnan(r):
+    test = edge_coupling(sc, fc, regions, DRAWS, context.rng("report"))
+    if np.isnan(test.value):
         return None
     label = "Correlation of SC with FC, over structural edges"
-    beyond = ", with its trend over distance kept" * (regions.distances is not None)
-    detail = f"Chance is {DRAWS} relabellings of the regions of FC{beyond}."
-    return Finding(label, r, float(null.mean()), float(permutation_p(r, null)), detail=detail)
+    if reason := why_untestable(regions):
+        return Finding(label, test.value, detail=reason, untestable=reason)
+    detail = (
+        f"Chance is {DRAWS} spatial surrogates, which keep distance, smoothness and each region's "
+        "own level."
+    )
+    return Finding(label, test.value, float(test.null), test.p, detail=detail, small_below=0.05)
 
 
 def _draw(fc: np.ndarray | None, sc: np.ndarray | None) -> matplotlib.figure.Figure:

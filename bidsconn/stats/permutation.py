@@ -104,16 +104,16 @@ def permutation_test(
     values = np.asarray(observed, float)
     lowered, p = values - np.asarray(tie), np.full(len(values), np.nan)
     tested = pending = np.flatnonzero(~np.isnan(values))
-    null = common = np.empty((0, len(tested)))
+    null = common = np.empty((0, len(tested)), np.float32)
     for some in rounds(permutations, first):
         if not len(pending):
             break
         null = np.r_[null, draw(some, pending)]
         if len(pending) == len(tested):
             common = null
-        p[pending] = tail_p(lowered[pending], null)
-        is_open = ~is_settled(lowered[pending], null, permutations)
-        pending, null = pending[is_open], null[:, is_open]
+        settled = is_settled(lowered[pending], null, permutations)
+        p[pending[settled]] = tail_p(lowered[pending[settled]], null.compress(settled, axis=1))
+        pending, null = pending[~settled], null.compress(~settled, axis=1)
     draws = np.full((len(common), len(values)), np.nan)
     draws[:, tested] = common
     return PermutationTest(values, draws, p)
@@ -122,21 +122,35 @@ def permutation_test(
 def permute_people(
     statistics: Statistics, design: Design, permutations: int, context: Context, *, work: float
 ) -> list[PermutationTest]:
-    """Test a few statistics of the people's order, each as a lone one, until all are settled.
+    """`lone_tests` of statistics of the people's order. One order visits `work` values."""
+    step = int(np.clip(TASK_WORK / work, 1, MOST_PER_TASK))
 
-    `work` is the number of values that one order visits. P-values are counted. One that settles
-    beyond the reach of the remaining draws is the smallest that `permutations` could give.
-    """
-    observed = statistics(np.arange(design.n)[None])[0]
-    lowered = observed - 1e-5 * np.abs(observed)  # sums may be in single precision
-    step, null = int(np.clip(TASK_WORK / work, 1, MOST_PER_TASK)), np.empty((0, len(observed)))
+    def task(some: range) -> np.ndarray:
+        return statistics(design.permutations(len(some), context.rng("people", some.start)))
 
-    def draw(task: range) -> np.ndarray:
-        return statistics(design.permutations(len(task), context.rng("people", task.start)))
-
-    for some in rounds(permutations, int(np.clip(FIRST_WORK / work, FIRST_DRAWS, 1000))):
+    def draw(some: slice) -> np.ndarray:
         tasks = [range(at, min(at + step, some.stop)) for at in range(some.start, some.stop, step)]
-        null = np.vstack([null, *context.map(draw, tasks, threads=True)])
+        return np.vstack(context.map(task, tasks, threads=True))
+
+    first = int(np.clip(FIRST_WORK / work, FIRST_DRAWS, 1000))
+    return lone_tests(statistics(np.arange(design.n)[None])[0], draw, permutations, first)
+
+
+def lone_tests(
+    observed: np.ndarray,
+    draw: Callable[[slice], np.ndarray],
+    permutations: int,
+    first: int = FIRST_DRAWS,
+) -> list[PermutationTest]:
+    """Test a few statistics that are drawn together, each on its own, until all are settled.
+
+    Given a slice of the permutations, `draw` returns (draws, statistics). P-values are counted.
+    One that settles beyond the reach of the remaining draws is the smallest that they could give.
+    """
+    lowered = observed - 1e-5 * np.abs(observed)  # sums may be in single precision
+    null = np.empty((0, len(observed)))
+    for some in rounds(permutations, first):
+        null = np.vstack([null, draw(some)])
         if is_settled(lowered, null, permutations).all():
             break
     p = permutation_p(lowered, null)

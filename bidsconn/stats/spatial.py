@@ -1,111 +1,144 @@
-"""Null models within a person: relabellings of regions, and the trend of edges with distance."""
+"""The null within a person: SC and FC each keep their geometry and smoothness, and nothing else.
+
+What geometry explains of both matrices stays as it is. The rest of one of them, divided by its
+spread, is written in Moran's eigenvectors V, whose signs are flipped at random: S becomes Q S Qᵀ,
+with Q = V diag(±1) Vᵀ. That keeps its spatial spectrum, and so its smoothness and its symmetry.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from bidsconn.model.edges import to_edges, to_matrix
 from bidsconn.model.regions import Regions
+from bidsconn.stats.geometry import Geometry
+from bidsconn.stats.permutation import PermutationTest
 
-MOST_KNOTS = 24
+# No model of geometry is exact. A lead over chance under this, as a correlation, may be its error.
+MARGIN = 0.005
+# The mean of fewer people still carries their own per-region factors.
+MANY_PEOPLE = 10
+DRAWS_AT_ONCE = 2048
+
+METHODS = (
+    "spatial surrogates (random sign flips of Moran eigenvectors) that keep the trends of SC and "
+    "FC with distance, hemisphere and position, their smoothness and their symmetry"
+)
 
 
-def relabellings(regions: Regions, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw (count, regions) permutations; ``matrix[np.ix_(row, row)]`` is a relabelled matrix.
+def spatial_test(
+    sc: np.ndarray,
+    fc: np.ndarray,
+    regions: Regions,
+    permutations: int,
+    rng: np.random.Generator,
+    *,
+    value: float | None = None,
+    controls: Sequence[np.ndarray] = (),
+    hubs: bool = False,
+    margin: float = MARGIN,
+) -> PermutationTest:
+    """Test, one-sided, that two sets of edges agree more than geometry and smoothness explain.
 
-    Regions stay in their hemisphere. Where all have coordinates, neighbours stay neighbours: each
-    hemisphere is made round and turned at random, as the mirror image of the other. This needs no
-    surface or standard space, and deep regions stay deep.
+    Parameters
+    ----------
+    sc, fc
+        Shape (edges,): one person's, or a cohort's means. The statistic is ``sc @ fc``.
+    value
+        The statistic, where it is that product plus a part that stays as it is by chance.
+    controls
+        Further patterns to keep in place, such as what a measure gives for distance alone.
+    hubs
+        Keep each region's level in place too, so that only pairs of regions count.
+    margin
+        The lead over a draw, as a correlation, that counts as beating it.
 
-    Each turn lists the regions in an order, and a relabelling maps one more such list onto it. The
-    data's own labels are thus exchangeable with the draws, so the test is exact for values
-    without spatial structure. Distances are kept only roughly: where values fall with distance,
-    relabel what is left around their `DistanceTrend`.
+    Returns
+    -------
+    The test. It has no p-value and no draws where `geometry.why_untestable` gives a reason.
     """
-    sides = np.full(len(regions), "") if regions.hemispheres is None else regions.hemispheres
-    centres = _mirrored(regions, sides)
-    turns = _rotations(count + 1, rng)
-    labels = np.empty((count, len(regions)), np.intp)
-    for side in np.unique(sides):
-        members = np.flatnonzero(sides == side)
-        ball = None if centres is None else _rounded(centres[members])
-        if ball is None:
-            orders = rng.random((count + 1, len(members))).argsort(axis=1)
-        else:
-            orders = _tree_orders(turns @ ball.T)
-        labels[:, members[orders[0]]] = members[orders[1:]]
-    return labels
+    value, geometry = float(sc @ fc if value is None else value), Geometry.of(regions)
+    if geometry is None or np.isnan(value):
+        return PermutationTest.untested(value)
+    shifts = chance_shifts(sc[None], fc, geometry, permutations, rng, controls=controls, hubs=hubs)
+    return most_cautious(value + shifts[..., 0], margin * len(sc) * sc.std() * fc.std())
 
 
-def _mirrored(regions: Regions, sides: np.ndarray) -> np.ndarray | None:
-    """The centres, with the right hemisphere reflected to lie like the left."""
-    if regions.coordinates is None or regions.distances is None:
-        return None
-    centres, left, right = regions.coordinates.copy(), sides == "L", sides == "R"
-    if left.any() and right.any():
-        across = centres[right].mean(axis=0) - centres[left].mean(axis=0)
-        centres[right] -= 2 * np.outer(centres[right] @ across, across) / (across @ across or 1)
-    return centres
+def chance_shifts(
+    patterns: np.ndarray,
+    fc: np.ndarray,
+    geometry: Geometry,
+    permutations: int,
+    rng: np.random.Generator,
+    *,
+    controls: Sequence[np.ndarray] = (),
+    hubs: bool = False,
+) -> np.ndarray:
+    """How each draw changes ``patterns @ fc``, as (nulls, 1 + draws, patterns); first, no change.
 
-
-def _rounded(points: np.ndarray) -> np.ndarray | None:
-    """Points with equal spread in every direction; None if they lie on a line, and cannot turn."""
-    scores, spreads, axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
-    kept = spreads > 1e-6 * spreads[0]
-    return scores[:, kept] @ axes[kept] if kept.sum() >= 2 else None
-
-
-def _rotations(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Uniformly random orthogonal 3 x 3 matrices."""
-    q, r = np.linalg.qr(rng.normal(size=(count, 3, 3)))
-    return q * np.sign(r.diagonal(axis1=1, axis2=2))[:, None]
-
-
-def _tree_orders(clouds: np.ndarray) -> np.ndarray:
-    """List the points of each (3, points) cloud in the unit ball as the leaves of a k-d tree.
-
-    Points at the same place in two lists lie at about the same place in their clouds.
+    Flips are exact only where the eigenvectors suit the side that is flipped. So there are three
+    nulls: FC flipped as a mirrored pattern, FC as an unmirrored one, and SC as a mirrored one.
     """
-    count, _, size = clouds.shape
-    rows, orders = np.arange(count)[:, None], np.tile(np.arange(size), (count, 1))
-    for level in range((size - 1).bit_length()):
-        cells = (np.arange(size) << level) // size
-        orders = orders[rows, (4 * cells + clouds[rows, level % 3, orders]).argsort(axis=1)]
-    return orders
+    fc, *patterns_left = geometry.residuals(np.vstack([fc, patterns]), controls, hubs=hubs)
+    fc_spread, (mirrored, unmirrored) = geometry.spread(fc), geometry.eigenvectors
+    signs = np.vstack([np.ones(geometry.size, np.int8), flips(geometry.size, permutations, rng)])
+    sums = np.empty((3, len(signs), len(patterns)))
+    for column, sc in enumerate(patterns_left):
+        nulls = (mirrored, fc_spread), (unmirrored, fc_spread), (mirrored, 1 / geometry.spread(sc))
+        for row, (vectors, spread) in enumerate(nulls):
+            products = _spectrum(sc * spread, vectors) * _spectrum(fc / spread, vectors) / 2
+            for start in range(0, len(signs), DRAWS_AT_ONCE):
+                some = signs[start : start + DRAWS_AT_ONCE].astype(np.float32)
+                sums[row, start : start + len(some), column] = np.vecdot(some @ products, some)
+    return sums - sums[:, :1]
 
 
-class DistanceTrend:
-    """Fits values on edges by a piecewise linear function of the edges' `distances`.
+def most_cautious(nulls: np.ndarray, tie: float) -> PermutationTest:
+    """Of (nulls, 1 + draws) statistics, the test with the largest p-value; then, the widest."""
+    tests = [PermutationTest.of(values, tie) for values in nulls]
+    return max(tests, key=lambda test: (test.p, test.draws.std()))
 
-    Knots crowd at short distances, where connectivity changes fastest, and grow in number with
-    the edges.
+
+def flips(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw (count, size) signs for Moran's eigenvectors. The constant one keeps its sign."""
+    signs = 2 * rng.integers(2, size=(count, size), dtype=np.int8) - 1
+    signs[:, 0] = 1
+    return signs
+
+
+class Surrogates:
+    """Whole surrogates of one pattern over edges, for a statistic that is not linear in it."""
+
+    def __init__(self, edges: np.ndarray, geometry: Geometry) -> None:
+        residuals = geometry.residuals(edges)
+        self._kept, self._spread = edges - residuals, geometry.spread(residuals)
+        self._vectors = geometry.eigenvectors[0]
+        self._spectrum = _spectrum(residuals / self._spread, self._vectors)
+
+    def edges(self, signs: np.ndarray) -> np.ndarray:
+        """The surrogate for one row of `flips`."""
+        vectors = self._vectors * signs
+        return self._kept + self._spread * to_edges(vectors @ self._spectrum @ vectors.T)
+
+
+def edge_coupling(
+    sc: np.ndarray, fc: np.ndarray, regions: Regions, permutations: int, rng: np.random.Generator
+) -> PermutationTest:
+    """Test Pearson's r between one person's matrices, over the non-zero edges of SC.
+
+    The person's per-region factors stay in place. The value is NaN if those edges are fewer than
+    three, or if they all have one weight.
     """
+    weights, values = to_edges(sc), to_edges(fc)
+    linked = weights != 0
+    if linked.sum() < 3 or np.ptp(weights[linked]) == 0 or np.ptp(values[linked]) == 0:
+        return PermutationTest.untested()
+    scale = linked.sum() * weights[linked].std() * values[linked].std()
+    direction = np.where(linked, weights - weights[linked].mean(), 0) / scale
+    return spatial_test(direction, values, regions, permutations, rng, hubs=True)
 
-    def __init__(self, distances: np.ndarray) -> None:
-        size = int(np.clip(len(distances) ** (1 / 3), 2, MOST_KNOTS))
-        places = np.linspace(0, 1, size) ** 2 * (len(distances) - 1)
-        knots = np.unique(np.sort(distances)[places.astype(int)])
-        position = np.interp(distances, knots, np.arange(len(knots)))
-        self._size = len(knots) + 1
-        self._knot = position.astype(np.intp)
-        self._share = position - self._knot
-        beside = self._sums(self._share * (1 - self._share))[:-1]
-        gram = np.diag(beside, 1) + np.diag(beside, -1)
-        gram += np.diag(self._spread(np.ones(len(distances))) - gram.sum(axis=0))
-        # The longest edge needs a knot beyond it, which has no data.
-        gram[-1, -1] = 1
-        self._inverse = np.linalg.inv(gram)
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """The least-squares fit to one value per edge."""
-        heights = self._inverse @ self._spread(values)
-        return heights[self._knot] + self._share * np.diff(heights)[self._knot]
-
-    def _spread(self, values: np.ndarray) -> np.ndarray:
-        """Share each value between the knots on either side of it."""
-        upper = self._sums(values * self._share)
-        totals = self._sums(values) - upper
-        totals[1:] += upper[:-1]
-        return totals
-
-    def _sums(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self._knot, values, self._size)
+def _spectrum(edges: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return vectors.T @ to_matrix(edges.astype(np.float32)) @ vectors

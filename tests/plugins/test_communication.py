@@ -3,9 +3,11 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from bidsconn import Cohort, Simulation, Skip, to_edges
+from bidsconn import Cohort, Context, Simulation, Skip, to_edges
 from bidsconn.stats import Design
-from bidsconn_plugins.communication import measures, nulls, regression, walks
+from bidsconn.stats.wiring import specificity_test
+from bidsconn.testing.scenarios import brain_cohort
+from bidsconn_plugins.communication import measures, regression, walks
 
 SIMULATION = Simulation(subjects=12, regions=24, volumes=400)
 SC = [SIMULATION.sc(person) for person in range(12)]
@@ -44,7 +46,9 @@ def test_scores_are_those_of_plain_correlations(result):
     ]
     mapped = modes[0] @ np.diag(np.mean(weights[1:], axis=0)) @ modes[0].T
     first = result.tables["participants"].frame.iloc[0]
+    inverse = 1 / SC[0].sum(axis=0)
     expected = {
+        "strength": to_edges(1 / np.add.outer(inverse, inverse)),
         "distance": to_edges(SIMULATION.atlas.distances),
         "communicability": to_edges(measures.communicability(SC[0])),
         "flowgraph": to_edges(walks.flow_graph(SC[0], 2.5)),
@@ -80,6 +84,21 @@ def test_decoupling_is_that_of_the_filtered_series(result):
     np.testing.assert_allclose(result.features["decoupling"].values[0], np.log2(high / low))
 
 
+def test_paired_tests_rank_the_models_and_find_that_routes_beat_distance(result):
+    table, people = result.tables["comparisons"].frame, result.tables["participants"].frame
+    best = result.summary["best_predictor"]
+    row = table.set_index(["better", "worse"]).loc[best, "distance"]
+    assert row["lead"] == pytest.approx((people[f"r2_{best}"] - people["r2_distance"]).mean())
+    assert row["q"] < 0.05 and (table["lead"] >= 0).all() and len(table) == 45
+
+
+def test_a_lead_that_everyone_shows_through_distance_alone_is_not_significant():
+    cohort = brain_cohort(0, subjects=16, regions=30, patterns="none")
+    result = cohort.run("communication", permutations=199)
+    assert (result.tables["comparisons"].frame["share"] == 1).sum() > 10
+    assert result.summary["comparisons_significant"] == 0
+
+
 def test_unit_and_workers_change_nothing(result):
     other = run(sc=[sc * 10.0**power for power, sc in enumerate(SC)], nprocs=2).summary
     for key in ("r2_best", "r2_pair", "r2_eigenmodes", "r2_template_p", "specificity_p"):
@@ -91,7 +110,7 @@ def test_a_curved_effect_of_a_covariate_is_not_taken_for_specificity():
     for _ in range(20):
         age = rng.normal(size=30)
         sc, fc = age[:, None] ** 2 + rng.normal(size=(2, 30, 40))
-        p.append(nulls.specificity_test(sc @ fc.T, Design(30, age), 99, rng).p)
+        p.append(specificity_test(sc @ fc.T, Design(30, age), 99, Context()).p)
     assert 0.3 < np.mean(p) < 0.7
 
 
@@ -100,7 +119,8 @@ def test_without_coordinates_or_enough_people_parts_are_null():
     summary = result.summary
     assert summary["r2_distance"] is summary["r2_navigation"] is summary["specificity_p"] is None
     assert summary["r2_best"] > 0
-    assert len(result.notes) == 2
+    assert summary["r2_template_p"] is summary["comparisons_significant"] is None
+    assert len(result.notes) == 3 and result.findings[1].untestable
 
 
 def test_a_disconnected_region_is_named_and_has_no_index():
@@ -130,9 +150,9 @@ def test_on_real_data_structure_beats_distance_but_not_other_people(btc):
 def test_a_template_sc_has_no_test_of_specificity():
     truth = Simulation(subjects=10, regions=12, volumes=60)
     series = [truth.series(person) for person in range(10)]
-    cohort = Cohort.from_arrays(series, [truth.sc(0)] * 10, nprocs=1)
+    cohort = Cohort.from_arrays(series, [truth.sc(0)] * 10, regions=truth.atlas, nprocs=1)
     summary = cohort.run("communication", permutations=19).summary
-    assert summary["specificity_p"] is None and summary["r2_template_p"] == 0.05
+    assert summary["specificity_p"] is None and summary["r2_template_p"] is not None
 
 
 def test_an_isolated_region_has_no_index_where_eigenvalues_tie():

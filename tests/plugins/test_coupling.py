@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from sklearn.metrics import mutual_info_score
 
-from benchmarks.cohorts import btc_arrays
+from benchmarks.cohorts import btc_arrays, btc_cohort
 from bidsconn import Cohort, Regions, Simulation, Skip, edge_indices, to_edges, to_matrix
 from bidsconn.stats import Design
-from bidsconn.stats.spatial import relabellings
-from bidsconn.stats.surrogates import Surrogates, edge_coupling
+from bidsconn.stats.geometry import Geometry
+from bidsconn.testing.scenarios import brain_cohort
 from bidsconn_plugins.coupling import across, within
 
 TRUTH = Simulation(subjects=14, regions=24, volumes=150)
@@ -61,16 +61,11 @@ def test_rank_coupling_is_spearman_over_each_regions_edges(result):
     np.testing.assert_allclose(result.features["regional"].values[3], expected, atol=1e-12)
 
 
-def test_null_equals_the_statistics_of_surrogates_formed_in_full():
-    geometry, sc = within.Geometry.of(TRUTH.atlas), to_edges(SC[0])
-    surrogates = Surrogates.of(to_edges(FC[0]), geometry.trend)
-    labels = relabellings(TRUTH.atlas, 5, np.random.default_rng(0))
-    values = within.statistics(sc, surrogates, geometry, labels)
-    _, shared = edge_coupling(SC[0], FC[0], TRUTH.atlas, 5, np.random.default_rng(0))
-    np.testing.assert_allclose(values[0], shared, atol=1e-5)
-    for row, found in zip(labels, values.T, strict=True):
-        functional = to_matrix(np.abs(surrogates.edges(row)) * (sc > 0)).sum(axis=1)
-        assert found[2] == pytest.approx(stats.pearsonr(SC[0].sum(1), functional)[0], abs=1e-5)
+def test_the_weights_that_the_null_works_on_give_the_statistics():
+    sc, fc, geometry = to_edges(SC[0]), to_edges(FC[0]), Geometry.of(TRUTH.atlas)
+    values, weights = within.statistics(sc, fc, TRUTH.atlas, geometry)
+    sums = [weights[0] @ fc, weights[1] @ (fc - geometry.trend(fc)), *weights[2:] @ np.abs(fc)]
+    np.testing.assert_allclose(sums, values)
 
 
 def test_fc_changes_hands_before_it_is_masked():
@@ -88,18 +83,11 @@ def test_planted_coupling_is_found_and_drawn(result):
 
 
 def test_sc_and_fc_that_only_fall_with_distance_are_not_coupled():
-    rng, regions = np.random.default_rng(0), Simulation(regions=40).atlas
-    geometry, p = within.Geometry.of(regions), []
-    closeness = np.exp(-geometry.distances / 35)
-    for _ in range(150):
-        sc = closeness * rng.lognormal(0, 0.6, len(closeness))
-        sc *= sc > np.quantile(sc, 0.7)
-        fc = closeness + rng.normal(0, 0.05 + 0.1 * closeness)
-        labels = np.vstack([np.arange(40), relabellings(regions, 39, rng)])
-        values = within.statistics(sc, Surrogates.of(fc, geometry.trend), geometry, labels)
-        assert values[0, 0] > 0.1
-        p.append((values >= values[:, :1]).mean(axis=1))
-    assert (np.array(p) <= 0.05).mean(axis=0).max() < 0.1
+    cohorts = (brain_cohort(seed, subjects=10, regions=30, patterns="none") for seed in range(20))
+    summaries = [cohort.run("coupling", permutations=19).summary for cohort in cohorts]
+    for name in ("edge_r", "roi_r"):
+        assert min(summary[name] for summary in summaries) > 0.2
+        assert sum(summary[f"{name}_p"] <= 0.05 for summary in summaries) <= 3
 
 
 @pytest.mark.parametrize("test", ["hsic", "mi"])
@@ -121,7 +109,8 @@ def test_edge_mutual_information_equals_sklearn():
 
 def test_one_person_without_geometry():
     result = run(SC[:1], FC[:1], Regions.numbered(24))
-    assert result.summary["edge_r_p"] == 0.01
+    assert result.summary["edge_r"] > 0.3 and all(one.untestable for one in result.findings)
+    assert result.summary["edge_r_p"] is result.summary["roi_r_p"] is None
     for key in ("across_roi_r_p", "edges_significant", "edge_r_adjusted", "edge_r_mismatched"):
         assert result.summary[key] is None
     assert len(result.notes) == 3
@@ -159,8 +148,9 @@ def test_workers_do_not_change_the_numbers():
     assert results[0].summary == results[1].summary
 
 
-def test_reference_values(btc):
-    summary = btc.run("coupling", permutations=99).summary
+def test_reference_values(data):
+    summary = btc_cohort(data, covariates="none").run("coupling", permutations=99).summary
+    assert summary["edge_r_p"] == 0.01
     found = [summary[key] for key in ("edge_r", "roi_r", "across_roi_r")]
     assert found == pytest.approx([0.2213, 0.6867, 0.2019], abs=5e-5)
 

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from bidsconn import Cohort, Regions, Simulation, UsageError, to_edges
+from bidsconn.simulate.unrelated import Unrelated
 from bidsconn.stats import Design
 from bidsconn_plugins.deconvolution import contrasts
 from bidsconn_plugins.deconvolution.contrasts import Lobes, contrast_weights
@@ -63,6 +64,15 @@ def test_the_prior_alone_wins_nothing_on_white_noise():
     assert r.mean() > 0.3
     assert r.mean() == pytest.approx(null.mean(), abs=0.05)
     assert (p <= 0.05).sum() <= 4
+
+
+def test_real_sc_is_not_recovered_from_series_that_follow_distance_alone(btc):
+    sc, found = [btc.sc[person] for person in range(6)], []
+    for seed in range(8):
+        series = Unrelated(seed, 6, btc.regions, 300, patterns="none").series()
+        cohort = Cohort.from_arrays(series, sc, regions=btc.regions, nprocs=1)
+        found.append(cohort.run("deconvolution", permutations=19).summary["sc_p"])
+    assert (np.array(found) <= 0.05).sum() <= 1
 
 
 def test_a_planted_difference_is_found_where_it_is():

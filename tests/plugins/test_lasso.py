@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from bidsconn import Cohort, Simulation, Skip, UsageError
+from bidsconn.simulate.unrelated import Unrelated
+from bidsconn.testing.scenarios import brain_cohort
 
 QUICK = {"permutations": 99, "folds": 3, "deltas": (), "floors": (0.1,)}
 SIMULATION = Simulation(12, 20, 200)
@@ -18,16 +20,25 @@ def test_planted_structure_is_found_whatever_the_workers():
     result = run()
     summary = result.summary
     assert summary["r2_structural"] > summary["r2_random"] > 0
-    assert summary["gain_over_nonstructural_p"] == summary["gain_over_random_p"] == 0.01
+    assert max(summary["gain_over_nonstructural_p"], summary["gain_over_random_p"]) <= 0.05
     assert run(nprocs=2).summary == summary
     assert all(figure.draw().axes for figure in result.figures)
 
 
-def test_unrelated_fc_is_seldom_significant():
-    cohorts = (Simulation(8, 12, 100, coupling=0, seed=seed).cohort(nprocs=1) for seed in range(30))
-    p = [cohort.run("lasso", **QUICK).summary["gain_over_nonstructural_p"] for cohort in cohorts]
-    assert np.mean(np.less(p, 0.05)) <= 0.15
-    assert 0.35 < np.mean(p) < 0.65
+def test_sc_that_knows_only_distance_predicts_but_is_no_finding():
+    cohorts = (brain_cohort(seed, subjects=4, regions=30, patterns="none") for seed in range(20))
+    summaries = [cohort.run("lasso", **QUICK | {"permutations": 19}).summary for cohort in cohorts]
+    assert min(summary["gain_over_random"] for summary in summaries) > 0.02
+    for control in ("nonstructural", "random", "nearest"):
+        assert sum(summary[f"gain_over_{control}_p"] <= 0.05 for summary in summaries) <= 3
+
+
+def test_wiring_each_region_to_its_nearest_wins_nothing_in_series_that_follow_distance():
+    people = Unrelated(subjects=6, regions=40, patterns="none")
+    nearest = people.atlas.distances.argsort(axis=1).argsort(axis=1) < 5
+    sc = [1.0 * (nearest | nearest.T)] * 6
+    cohort = Cohort.from_arrays(people.series(), sc, regions=people.atlas, nprocs=1)
+    assert not any(finding.significant for finding in cohort.run("lasso", **QUICK).findings)
 
 
 def test_held_out_people_do_not_shape_the_fit():
@@ -65,9 +76,10 @@ def test_dense_sc_is_capped_or_leaves_nothing_to_test():
     assert all(figure.draw().axes for figure in result.figures)
 
 
-def test_without_coordinates_there_is_no_nearest_control():
+def test_without_coordinates_there_is_no_nearest_control_and_no_test():
     result = Cohort.from_arrays(SERIES, list(SC)).run("lasso", **QUICK)
-    assert result.summary["r2_nearest"] is None
+    assert result.summary["r2_nearest"] is result.summary["gain_over_random_p"] is None
+    assert result.summary["gain_over_random"] > 0 and result.findings[0].untestable
     assert "coordinates" in " ".join(result.notes)
 
 
@@ -100,7 +112,7 @@ def test_a_share_above_one_is_refused():
 def test_real_series_follow_structure_but_no_better_than_distance(btc):
     summary = btc.run("lasso", **QUICK).summary
     assert summary["r2_lasso"] > summary["r2_structural"] > summary["r2_nonstructural"] + 0.05
-    assert summary["gain_over_nonstructural_p"] < 0.05 < summary["gain_over_nearest_p"]
+    assert min(summary["gain_over_random_p"], summary["gain_over_nearest_p"]) > 0.05
 
 
 def test_thresholded_correlations_are_skipped():

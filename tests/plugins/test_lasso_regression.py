@@ -4,13 +4,13 @@ from sklearn.linear_model import Lasso, LassoCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 
-from bidsconn_plugins.lasso.outcome import gain_test, paired_difference, standard_error
+from bidsconn_plugins.lasso.outcome import paired_difference, standard_error
 from bidsconn_plugins.lasso.regression import (
     PATIENCE,
     PENALTIES,
     cross_validated_lasso,
     r_squared,
-    relabelled_r_squared,
+    support_r_squared,
 )
 from bidsconn_plugins.lasso.samples import fold_grams
 from bidsconn_plugins.lasso.supports import supports
@@ -79,15 +79,12 @@ def test_scores_equal_those_of_the_predictions():
     assert np.allclose(r_squared(beta, test.T @ test / 80), expected)
 
 
-def test_a_relabelling_scores_the_relabelled_support():
-    x, test, rng = series(300, 10), series(80, 10, seed=3), np.random.default_rng(4)
-    support, label = (rng.random((10, 10)) < 0.6) & ~np.eye(10, dtype=bool), rng.permutation(10)
-    allowed = support[np.ix_(label, label)][2]
+def test_a_support_is_scored_as_scikit_learn_scores_it():
+    x, test = series(300, 10), series(80, 10, seed=3)
+    allowed = (np.random.default_rng(4).random(10) < 0.6) & (np.arange(10) != 2)
     expected = Lasso(0.05, **EXACT).fit(x[:, allowed], x[:, 2]).score(test[:, allowed], test[:, 2])
     grams = x.T @ x / 300, test.T @ test / 80
-    score = relabelled_r_squared(
-        *grams, np.array([2]), np.array([0.05]), support[None], label[None]
-    )
+    score = support_r_squared(*grams, np.array([2]), np.array([0.05]), allowed[None, None])
     assert score[0, 0] == pytest.approx(expected)
 
 
@@ -95,7 +92,7 @@ def test_controls_match_the_structural_support_in_size():
     rng = np.random.default_rng(5)
     weight = rng.random((30, 30))
     structural, line = (weight > 0.6) & ~np.eye(30, dtype=bool), np.arange(30.0)
-    masks = supports(structural, weight, np.abs(line - line[:, None]), [0.1], rng)
+    masks = supports(structural, weight, np.abs(line - line[:, None]), [0.1], rng.random((30, 30)))
     degree = structural.sum(axis=1)
     assert all((masks[name].sum(axis=1) == degree).all() for name in ("random", "nearest"))
     assert not any(mask.diagonal().any() for mask in masks.values())
@@ -113,9 +110,3 @@ def test_intervals_count_families_and_not_people():
     assert standard_error(values.repeat(2, axis=0), np.arange(12) // 2) == pytest.approx(
         sem(values)
     )
-
-
-def test_losing_to_a_control_of_equal_size_is_never_significant():
-    gains = np.r_[-0.01, np.random.default_rng(7).normal(-0.1, 0.01, 99)]
-    assert gain_test(gains, size_matched=False).p == 0.01
-    assert gain_test(gains, size_matched=True).p > 0.5

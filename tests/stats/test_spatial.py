@@ -1,63 +1,88 @@
 import numpy as np
 import pytest
-from scipy.interpolate import make_lsq_spline
+from scipy.stats import pearsonr
 
-from bidsconn import Regions, Simulation, to_edges
-from bidsconn.stats.spatial import DistanceTrend, relabellings
+from bidsconn import Regions, Simulation, to_edges, to_matrix
+from bidsconn.simulate.brain import brain_regions
+from bidsconn.stats.geometry import Geometry
+from bidsconn.stats.spatial import Surrogates, chance_shifts, edge_coupling, flips, spatial_test
 
-ATLAS = Simulation(regions=120).atlas
+BRAIN = brain_regions(40)
+GEOMETRY = Geometry.of(BRAIN)
 
 
-def draw(regions, count=50):
-    return relabellings(regions, count, np.random.default_rng(0))
+def smooth_edges(rng, width):
+    """A pattern that falls with distance, and is smooth and mirrored around that trend."""
+    folded = np.c_[np.abs(BRAIN.coordinates[:, 0]), BRAIN.coordinates[:, 1:]]
+    blur = np.exp(-((folded[:, None] - folded) ** 2).sum(axis=2) / width**2)
+    pattern = to_edges(blur @ to_matrix(rng.normal(size=780)) @ blur)
+    return 4 * np.exp(-GEOMETRY.distances / 30) + pattern / pattern.std() + rng.normal(0, 0.3, 780)
+
+
+@pytest.mark.parametrize("width", [15, 40])
+def test_unrelated_smooth_patterns_are_seldom_significant_and_related_ones_are(width):
+    rng, null, planted = np.random.default_rng(width), [], []
+    for _ in range(200):
+        x, y = smooth_edges(rng, width), smooth_edges(rng, width)
+        null.append(spatial_test(x, y, BRAIN, 39, rng).p)
+    for _ in range(30):
+        x, y, own = smooth_edges(rng, width), smooth_edges(rng, width), rng.normal(size=780)
+        planted.append(spatial_test(x + own, x + y + own, BRAIN, 39, rng).p)
+    assert np.mean(np.array(null) <= 0.05) < 0.08
+    assert np.mean(np.array(planted) <= 0.05) > 0.8
+
+
+def test_shifts_are_those_of_surrogates_formed_in_full():
+    rng = np.random.default_rng(0)
+    sc, fc = GEOMETRY.residuals(smooth_edges(rng, 20)), smooth_edges(rng, 20)
+    shifts = chance_shifts(sc[None], fc, GEOMETRY, 5, np.random.default_rng(1))[0, 1:, 0]
+    surrogates = Surrogates(fc, GEOMETRY)
+    expected = [sc @ (surrogates.edges(row) - fc) for row in flips(40, 5, np.random.default_rng(1))]
+    np.testing.assert_allclose(shifts, expected, atol=1e-2)
+    np.testing.assert_allclose(surrogates.edges(np.ones(40)), fc, atol=1e-4)
+
+
+def test_surrogates_keep_symmetry_and_the_trend():
+    truth, rng = Simulation(regions=40), np.random.default_rng(0)
+    geometry, half = Geometry.of(truth.atlas), to_matrix(rng.normal(size=190))
+    edges = to_edges(np.tile(half, (2, 2))) + 9 * np.exp(-geometry.distances / 40)
+    surrogate = Surrogates(edges, geometry).edges(flips(40, 1, rng)[0])
+    left = to_matrix(geometry.residuals(surrogate))
+    assert pearsonr(to_edges(left[:20, :20]), to_edges(left[20:, 20:]))[0] > 0.9
+    assert pearsonr(geometry.trend(surrogate), geometry.trend(edges))[0] > 0.98
+    assert abs(pearsonr(to_edges(left), geometry.residuals(edges))[0]) < 0.4
+
+
+def test_two_curves_in_distance_are_no_relation_however_clean():
+    x, y = np.exp(-GEOMETRY.distances / 15), np.exp(-GEOMETRY.distances / 25)
+    assert spatial_test(x, y, BRAIN, 99, np.random.default_rng(0)).p > 0.5
+
+
+def test_one_persons_coupling_is_pearsons_r_and_ignores_the_sizes_of_regions():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(60):
+        sizes = np.exp(rng.normal(0, 0.3, 40))
+        near = np.exp(-BRAIN.distances / 40) * np.outer(sizes, sizes)
+        sc = near * to_matrix(rng.lognormal(0, 0.5, 780))
+        sc *= sc > np.quantile(sc, 0.6)
+        fc = to_matrix(np.exp(-GEOMETRY.distances / 40) + rng.normal(0, 0.05, 780))
+        fc += np.add.outer(sizes, sizes) / 10
+        found.append(edge_coupling(sc, fc, BRAIN, 39, rng))
+    assert found[-1].value == pytest.approx(pearsonr(sc[sc > 0], fc[sc > 0])[0])
+    assert sum(test.p <= 0.05 for test in found) <= 6
+
+
+def test_without_coordinates_the_value_stands_untested():
+    x = np.arange(780.0)
+    test = spatial_test(x, x, Regions(BRAIN.names), 99, np.random.default_rng(0))
+    assert test.value == x @ x and test.p is None and np.isnan(test.null)
 
 
 @pytest.mark.parametrize(
-    "regions",
-    [
-        ATLAS,
-        Regions(ATLAS.names),
-        Regions.numbered(9),
-        Regions(list("abcdefgh"), coordinates=np.zeros((8, 3))),
-        Regions(list("abcdefgh"), coordinates=np.outer(np.arange(8), [1, 2, 0])),
-        Regions([*ATLAS.names, "stem"], coordinates=np.r_[ATLAS.coordinates, [[0, 0, 0]]]),
-        Regions([*ATLAS.names, "L_x"], coordinates=np.r_[ATLAS.coordinates, [[np.nan] * 3]]),
-    ],
+    "centres",
+    [np.outer(np.arange(9), [1, 2, 0]), np.eye(3).repeat(3, axis=0), BRAIN.coordinates[:9]],
 )
-def test_relabellings_are_varied_permutations_within_hemispheres(regions):
-    labels = draw(regions)
-    assert (np.sort(labels) == np.arange(len(regions))).all()
-    assert len(np.unique(labels, axis=0)) > 45
-    if regions.hemispheres is not None:
-        assert (regions.hemispheres[labels] == regions.hemispheres).all()
-
-
-def test_neighbours_and_mirror_images_are_kept_in_any_space():
-    turned = np.linalg.qr(np.random.default_rng(1).normal(size=(3, 3)))[0]
-    regions = Regions(ATLAS.names, coordinates=ATLAS.coordinates @ turned / 1000 + 5)
-    labels, left = draw(regions), regions.distances[:60, :60]
-    kept = [np.corrcoef(to_edges(left), to_edges(left[np.ix_(r, r)]))[0, 1] for r in labels[:, :60]]
-    assert np.mean(kept) > 0.4
-    np.testing.assert_array_equal(labels[:, 60:], labels[:, :60] + 60)
-    assert left[np.arange(60), labels[:, :60]].mean() > 0.9 * left.mean()
-
-
-def test_deep_regions_stay_deep():
-    points = np.random.default_rng(2).normal(size=(200, 3))
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
-    points[:40] *= 0.2
-    labels = draw(Regions(Regions.numbered(200).names, coordinates=points))
-    assert (labels[:, :40] < 40).mean() > 0.6
-
-
-def test_trend_is_the_least_squares_linear_spline():
-    rng = np.random.default_rng(3)
-    distances = np.sort(rng.uniform(5, 150, 513))
-    values = np.exp(-distances / 30) + rng.normal(0, 0.1, 513)
-    knots = distances[(np.linspace(0, 1, 8) ** 2 * 512).astype(int)]
-    spline = make_lsq_spline(distances, values, np.r_[knots[0], knots, knots[-1]], k=1)
-    np.testing.assert_allclose(DistanceTrend(distances)(values), spline(distances), atol=1e-10)
-
-
-def test_trend_over_one_distance_is_the_mean():
-    np.testing.assert_allclose(DistanceTrend(np.ones(4))(np.arange(4.0)), 1.5)
+def test_odd_geometries_give_a_p_value(centres):
+    regions, rng = Regions(Regions.numbered(9).names, coordinates=centres), np.random.default_rng(0)
+    test = spatial_test(*rng.normal(size=(2, 36)), regions, 19, rng)
+    assert 0 < test.p <= 1 and np.isfinite(test.draws).all()

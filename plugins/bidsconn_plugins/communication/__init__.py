@@ -16,7 +16,7 @@ class FlowOptions:
 @dataclass(frozen=True)
 class Options:
     folds: int = option(5, "folds of people over which models are fitted and scored", ge=2)
-    permutations: int = option(999, "relabellings of regions, and permutations of people", ge=19)
+    permutations: int = option(999, "spatial surrogates, and permutations of people", ge=19)
     flow_time: float = option(FLOW_TIME, "the time of the flow graph", gt=0, le=1000)
 
 
@@ -51,6 +51,6 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         Options,
         needs={"sc", "fc"},
         min_participants=2,
-        within_person=("r2_template_p",),
+        within_person=("r2_template_p", "comparisons_significant"),
         description="How well communication over SC explains the FC of held-out people",
     )

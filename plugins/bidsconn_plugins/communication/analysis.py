@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Figure, Result, Table, deferred
+from bidsconn.stats import significant
 from bidsconn.stats.missing import defined_mean
 from bidsconn_plugins.communication import Options, text
 from bidsconn_plugins.communication.models import Models, fit
@@ -18,12 +20,19 @@ _FIGURES = f"{__package__}.figures"
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Score models of communication, and their baselines, on held-out people."""
     models = fit(cohort, options, context)
+    specificity = text.specificity(models)
+    models = replace(models, specificity=replace(models.specificity, p=specificity.p))
     summary, regional = _summary(models), _regions(cohort, models)
     return Result(
         summary,
-        {"models": _models(models), "regions": regional, "participants": _people(cohort, models)},
+        {
+            "models": _models(models),
+            "comparisons": _comparisons(models),
+            "regions": regional,
+            "participants": _people(cohort, models),
+        },
         figures=_figures(cohort, models, regional),
-        findings=text.findings(summary),
+        findings=[*text.within_people(summary, models, cohort.regions), specificity],
         features={
             "decoupling": Feature("regional", models.decoupling[:, 0], "decoupling index"),
             "multilinear": Feature(
@@ -40,7 +49,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
 def _summary(models: Models) -> dict[str, Any]:
     overall = {name: r2[:, 0].mean() for name, r2 in models.r2.items()}
     regional = {name: r2[:, 1:].mean() for name, r2 in models.r2.items()}
-    own, size, test = models.matches.trace(), len(models.matches), models.specificity
+    q = np.array([comparison.q for comparison in models.comparisons])
     return {
         "best_predictor": models.best[0],
         "best_pair": list(models.pairs[0]),
@@ -50,13 +59,28 @@ def _summary(models: Models) -> dict[str, Any]:
         "r2_template": models.group.value,
         "r2_template_null": models.group.null,
         "r2_template_p": models.group.p,
+        "comparisons_significant": None if np.isnan(q).all() else significant(q).sum(),
         "specificity_predictor": models.matched,
-        "r_own": own / size,
-        "r_other": (models.matches.sum() - own) / (size * (size - 1)),
-        "specificity": test and test.value,
-        "specificity_null": test and test.null,
-        "specificity_p": test and test.p,
+        "r_own": models.r_own,
+        "r_other": models.r_other,
+        "specificity": models.specificity.value,
+        "specificity_null": models.specificity.null,
+        "specificity_p": models.specificity.p,
+        **models.wiring.summary,
     }
+
+
+def _comparisons(models: Models) -> Table:
+    columns = {
+        "better": "The predictor with the higher mean R² over all edges",
+        "worse": "The other",
+        "lead": "The difference in R², mean over people",
+        "share": "Share of people in whom it is positive",
+        "p": "The larger two-sided p-value, across people and against spatial surrogates",
+        "q": "The false discovery rate over this table",
+    }
+    rows = [astuple(comparison) for comparison in models.comparisons]
+    return Table(rows, columns, "Paired tests between the predictors")
 
 
 def _models(models: Models) -> Table:
@@ -74,7 +98,7 @@ def _models(models: Models) -> Table:
     ]
     columns = {
         "model": "Model or baseline",
-        "kind": "Whether it uses SC (model) or not (baseline)",
+        "kind": "Whether it uses SC's routes (model) or not (baseline)",
         "r2": "Held-out R² over all edges, mean over people",
         "sd": "Its standard deviation over people",
         "beats_distance": "Share of people in whom it is larger than that of distance",
@@ -130,7 +154,7 @@ def _r2_columns(models: Models) -> dict[str, str]:
 
 
 def _figures(cohort: Cohort, models: Models, regional: Table) -> list[Figure]:
-    return [
+    figures = [
         Figure(
             "models",
             "Held-out R² of each model with FC, beside the baselines (grey). Bars are means over "
@@ -143,10 +167,12 @@ def _figures(cohort: Cohort, models: Models, regional: Table) -> list[Figure]:
             "the structural decoupling index, which is higher where activity follows SC less.",
             deferred(f"{_FIGURES}:maps", cohort.regions, regional),
         ),
-        Figure(
-            "tests",
-            "The best fit between the cohort's mean predictors and its mean FC, against relabelled "
-            "regions; and the gain from a person's own SC, against permuted people.",
-            deferred(f"{_FIGURES}:tests", models.group, models.specificity),
-        ),
     ]
+    tests = {
+        "Best R², mean SC and mean FC": models.group,
+        "r with own SC − r with another's": models.specificity,
+    }
+    if tested := {label: test for label, test in tests.items() if test.p is not None}:
+        caption = "Each test's statistic beside its values by chance."
+        figures.append(Figure("tests", caption, deferred(f"{_FIGURES}:tests", tested)))
+    return figures

@@ -36,11 +36,9 @@ def maps(regions: Regions, table: Table) -> Figure:
     return regional_figure(regions, values)
 
 
-def tests(group: PermutationTest, specificity: PermutationTest | None) -> Figure:
-    """Each test that could be run, against its null."""
-    given = {"Best R², mean SC and mean FC": group, "r with own SC − r with another's": specificity}
-    run = {label: test for label, test in given.items() if test}
-    figure, panels = subplots(1, len(run))
-    for panel, (label, test) in zip(panels, run.items(), strict=True):
+def tests(tested: Mapping[str, PermutationTest]) -> Figure:
+    """Each test against its null."""
+    figure, panels = subplots(1, len(tested))
+    for panel, (label, test) in zip(panels, tested.items(), strict=True):
         null_histogram(panel, test.draws, test.value, test.p, label)
     return figure

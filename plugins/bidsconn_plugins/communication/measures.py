@@ -37,6 +37,12 @@ class Network:
         """The weighted sum of all walks."""
         return walks.communicability(self.weights, spectrum)
 
+    def joint_strength(self) -> np.ndarray:
+        """The harmonic mean of two regions' summed weights, which knows nothing of routes."""
+        with np.errstate(divide="ignore"):
+            inverse = 1 / self.weights.sum(axis=1)
+        return _reciprocal(np.add.outer(inverse, inverse) / 2)
+
     def shortest_path(self) -> np.ndarray:
         """1 / the length of the shortest path."""
         return _reciprocal(self._lengths)

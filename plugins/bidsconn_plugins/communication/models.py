@@ -9,6 +9,8 @@ import numpy as np
 
 from bidsconn import Cohort, Context, Matrices, Skip, some
 from bidsconn.stats import PermutationTest
+from bidsconn.stats.spatial import MANY_PEOPLE
+from bidsconn.stats.wiring import OwnWiring, own_wiring, specificity_test
 from bidsconn_plugins.communication import Options, nulls, passes
 from bidsconn_plugins.communication.predictors import Predictors
 from bidsconn_plugins.communication.regression import best_fit, held_out_r2
@@ -29,8 +31,12 @@ class Models:
         What everyone together would choose, over all edges and then per region.
     decoupling
         The index and its null, shape (people, 2, regions).
+    group, comparisons
+        The test of the best mean predictor, and those between the predictors.
     matched, matches
         The predictor of the test of `specificity`, and its r with FC for every pair of people.
+    wiring
+        The test without per-region factors, which `specificity` must pass as well.
     """
 
     r2: dict[str, np.ndarray]
@@ -40,13 +46,25 @@ class Models:
     eigenmode_share: float
     decoupling: np.ndarray
     group: PermutationTest
+    comparisons: list[nulls.Comparison]
     matched: str
     matches: np.ndarray
-    specificity: PermutationTest | None
+    specificity: PermutationTest
+    wiring: OwnWiring
+
+    @property
+    def r_own(self) -> float:
+        """The mean match of FC with the person's own SC."""
+        return float(self.matches.diagonal().mean())
+
+    @property
+    def r_other(self) -> float:
+        """Its mean match with someone else's."""
+        return float(self.matches[~np.eye(len(self.matches), dtype=bool)].mean())
 
 
 def fit(cohort: Cohort, options: Options, context: Context) -> Models:
-    """Run both passes over the cohort, and both tests."""
+    """Run both passes over the cohort, and the tests."""
     _check(cohort)
     design, sc, fc = cohort.design, cohort.sc, cohort.fc
     n_folds = int(np.clip(design.families.max() + 1, 2, options.folds))
@@ -70,7 +88,12 @@ def fit(cohort: Cohort, options: Options, context: Context) -> Models:
     r2["eigenmodes"], r2["group_mean"], matches = passes.compare(
         sc, fc, predictors, matched, found.mode_weights, folds, context
     )
-    count, rng = options.permutations, context.rng("communication", "people")
+    count, rng = options.permutations, context.rng("communication", "flips")
+    few = len(cohort) < MANY_PEOPLE
+    correlations = nulls.template_correlations(
+        found.means, sc.edges.mean(axis=0), predictors, cohort.regions, count, rng, hubs=few
+    )
+    overall = {name: r2[name][:, 0] for name in names}
     return Models(
         r2,
         [names[choice] for choice in best_fit(mean, singles)[0]],
@@ -78,10 +101,12 @@ def fit(cohort: Cohort, options: Options, context: Context) -> Models:
         n_folds,
         float((found.mode_weights**2).sum(axis=1).mean()),
         found.decoupling,
-        nulls.relabelling_test(mean_sc, mean_fc, cohort.regions, count, context),
+        nulls.template_test(correlations[..., structural]),
+        nulls.compare(overall, correlations, design.families, rng),
         matched,
         matches,
-        nulls.specificity_test(matches, design, count, rng),
+        specificity_test(matches, design, count, context),
+        own_wiring(cohort, context),
     )
 
 

@@ -1,59 +1,88 @@
-"""The two tests: SC against relabelled FC, and a person's own SC against other people's."""
+"""The tests within people: the best model against chance, and the models against each other."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
 import numpy as np
 
-from bidsconn import Context, Regions, to_edges
-from bidsconn.stats import Design, PermutationTest
-from bidsconn.stats.spatial import DistanceTrend, relabellings
-from bidsconn.stats.surrogates import Surrogates
+from bidsconn import Regions, to_edges, to_matrix
+from bidsconn.stats import PermutationTest, fdr
+from bidsconn.stats.geometry import Geometry
+from bidsconn.stats.spatial import MARGIN, chance_shifts, most_cautious
+from bidsconn_plugins.communication.measures import Network
+from bidsconn_plugins.communication.predictors import Predictors
 
-BATCH_EDGES = 2**21
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two predictors: the `better` one's mean lead in R², and the share of people who show it."""
+
+    better: str
+    worse: str
+    lead: float
+    share: float
+    p: float
+    q: float
 
 
-def relabelling_test(
-    predictors: np.ndarray, fc: np.ndarray, regions: Regions, count: int, context: Context
-) -> PermutationTest:
-    """The largest R² of centred (predictors, edges) with FC, choosing anew under each relabelling.
+def template_correlations(
+    means: np.ndarray,
+    mean_sc: np.ndarray,
+    predictors: Predictors,
+    regions: Regions,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    hubs: bool,
+) -> np.ndarray:
+    """|r| of each mean predictor with mean FC, as (nulls, 1 + draws, predictors).
 
-    FC keeps its trend with distance, so that only what SC adds to distance counts.
+    `means` has the centred edges of every predictor, and then of FC. Without geometry there are no
+    draws. Routes and walks favour central regions in any graph, so what each predictor would be if
+    SC followed distance alone stays in place.
     """
-    distances = regions.distances
-    trend = None if distances is None else DistanceTrend(to_edges(distances))
-    surrogates = Surrogates.of(fc, trend)
-    norms = np.linalg.norm(predictors, axis=1, keepdims=True)
-    units = predictors / np.where(norms > 0, norms, 1)
-
-    def largest(orders: np.ndarray) -> np.ndarray:
-        edges = np.array([surrogates.edges(labels) for labels in orders])
-        edges -= edges.mean(axis=1, keepdims=True)
-        squares = np.einsum("de,de->d", edges, edges)
-        return ((edges @ units.T) ** 2).max(axis=1) / np.where(squares > 0, squares, 1)
-
-    orders = relabellings(regions, count, context.rng("communication", "regions"))
-    batches = np.array_split(orders, min(count, 1 + count * len(fc) // BATCH_EDGES))
-    batches.insert(0, np.arange(len(regions))[None])
-    return PermutationTest.of(np.concatenate(context.map(largest, batches, threads=True)))
+    norms = np.linalg.norm(means, axis=1, keepdims=True)
+    *units, fc = means / np.where(norms > 0, norms, 1)
+    r, geometry = np.array(units) @ fc, Geometry.of(regions)
+    if geometry is None:
+        return np.abs(r)[None, None]
+    by_distance = Network(to_matrix(np.maximum(geometry.trend(mean_sc), 0)))
+    controls = [to_edges(predictors.compute(name, by_distance)) for name in predictors.structural]
+    shifts = chance_shifts(np.array(units), fc, geometry, count, rng, controls=controls, hubs=hubs)
+    return np.abs(r + shifts)
 
 
-def specificity_test(
-    matches: np.ndarray, design: Design, count: int, rng: np.random.Generator
-) -> PermutationTest | None:
-    """How much better each row's SC fits its own column's FC than another's, after adjusting.
+def template_test(correlations: np.ndarray) -> PermutationTest:
+    """The largest R² of some `template_correlations`, chosen anew in every draw."""
+    largest = correlations.max(axis=2)
+    if largest.shape[1] == 1:
+        return PermutationTest.untested(float(largest[0, 0] ** 2))
+    return most_cautious(largest**2, 2 * largest[0, 0] * MARGIN)
 
-    `matches` is linear in both sides, so adjusting it adjusts them. None if too few people can
-    trade places for a p-value under 0.05, or if they do not differ on both sides.
+
+def compare(
+    r2: Mapping[str, np.ndarray],
+    correlations: np.ndarray,
+    families: np.ndarray,
+    rng: np.random.Generator,
+) -> list[Comparison]:
+    """Compare every two predictors, from people's `r2` and their `template_correlations`.
+
+    People share most of their SC and FC, so all of them repeat a lead that is due to chance or to
+    distance. A lead must therefore hold both across people and against the spatial surrogates.
     """
-    design = design.with_squares()
-    if design.dof < 3:
-        return None
-    rotation, rows = design.exchangeable()
-    adjusted = design.rotate(design.rotate(matches.T).T)
-    people, orders = np.arange(rows.n), rows.permutations(count, rng)
-    if np.linalg.norm(adjusted) <= 1e-9 * np.linalg.norm(matches):
-        return None
-    if (orders == people).all(axis=1).mean() >= 0.05:
-        return None
-    sums = adjusted[people, np.vstack([people, orders])].sum(axis=1)
-    return PermutationTest.of(sums / np.linalg.norm(rotation) ** 2)
+    names, scores = list(r2), np.transpose(list(r2.values()))
+    ranked = np.argsort(-scores.mean(axis=0), kind="stable")
+    better, worse = np.transpose(list(combinations(ranked, 2)))
+    leads, draws = scores[:, better] - scores[:, worse], correlations.shape[1] - 1
+    p = np.full(len(better), np.nan)
+    if draws:
+        signs = rng.choice([-1, 1], (draws, families.max() + 1))[:, families]
+        tests = [PermutationTest.of(np.vstack([np.ones(len(leads)), signs]) @ leads, 1e-12)]
+        tests += [PermutationTest.of(r[:, better] - r[:, worse], MARGIN) for r in correlations]
+        p = np.minimum(2 * np.max([test.p for test in tests], axis=0), 1)
+    rows = zip(better, worse, leads.mean(axis=0), (leads > 0).mean(axis=0), p, fdr(p), strict=True)
+    return [Comparison(names[first], names[second], *rest) for first, second, *rest in rows]

@@ -18,6 +18,7 @@ LABELS = {
     "firstpassage": "first-passage time",
     "flowgraph": "the flow graph",
     "navigation": "navigation",
+    "strength": "node strengths alone",
     "distance": "distance",
     "proximity": "1 / distance",
     "best": "the best predictor",
@@ -26,7 +27,7 @@ LABELS = {
     "eigenmodes": "the eigenmode mapping",
     "group_mean": "others' mean FC",
 }
-BASELINES = ("distance", "proximity", "group_mean")
+BASELINES = ("strength", "distance", "proximity", "group_mean")
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class Predictors:
 
     @property
     def names(self) -> list[str]:
-        """The structural ones, and then those of geometry alone."""
-        return [*self.structural, *self._geometry]
+        """The structural ones, and then the baselines: node strengths, and geometry."""
+        return [*self.structural, "strength", *self._geometry]
 
     def compute(self, name: str, network: Network) -> np.ndarray:
         """One predictor, `standardized`."""
@@ -55,6 +56,7 @@ class Predictors:
             return standardized(network.navigation(self.distances))
         methods = {
             "direct": lambda: network.weights,
+            "strength": network.joint_strength,
             "communicability": lambda: network.communicability(network.spectrum),
             "shortestpath": network.shortest_path,
             "searchinformation": network.search_information,

@@ -7,10 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Finding, some
+from bidsconn import Cohort, Finding, Regions, some
+from bidsconn.stats import significant, spatial, wiring
+from bidsconn.stats.geometry import why_untestable
 from bidsconn_plugins.communication import Options
 from bidsconn_plugins.communication.models import Models
 from bidsconn_plugins.communication.predictors import LABELS
+
+SMALL_R, SMALL_R2 = 0.05, 0.01
 
 REFERENCES = [
     """@article{crofts2009,
@@ -46,40 +50,57 @@ REFERENCES = [
 ]
 
 
-def findings(summary: Mapping[str, Any]) -> list[Finding]:
-    """The best model beside its baselines, and the two tests."""
+def within_people(summary: Mapping[str, Any], models: Models, regions: Regions) -> list[Finding]:
+    """The best model beside its baselines, and its test."""
 
     def listed(*names: str) -> str:
         scores = {name: summary[f"r2_{name}"] for name in names}
         return "; ".join(f"{LABELS[k]}, {v:.3f}" for k, v in scores.items() if v is not None)
 
+    best, untestable = summary["best_predictor"], why_untestable(regions)
+    sentences = [
+        f"Baselines: {listed('strength', 'distance', 'proximity', 'group_mean')}.",
+        f"Larger models: {listed('pair', 'multilinear', 'eigenmodes')}.",
+    ]
+    if not untestable:
+        beaten = [c.worse for c in models.comparisons if c.better == best and significant(c.q)]
+        names = ", ".join(LABELS[name] for name in beaten) or "no other predictor or baseline"
+        sentences.append(f"In paired tests it beats {names}.")
     return [
         Finding(
-            f"Held-out R² of FC with the best predictor ({LABELS[summary['best_predictor']]})",
+            f"Held-out R² of FC with the best predictor ({LABELS[best]})",
             summary["r2_best"],
             topic="function_from_structure",
-            detail=f"Baselines: {listed('distance', 'proximity', 'group_mean')}. "
-            f"Larger models: {listed('pair', 'multilinear', 'eigenmodes')}.",
+            detail=" ".join(sentences),
         ),
         Finding(
             "R² of the cohort's mean FC with its best mean predictor from SC",
-            summary["r2_template"],
-            summary["r2_template_null"],
-            summary["r2_template_p"],
+            models.group.value,
+            models.group.null,
+            models.group.p,
             "function_from_structure",
-            "Chance keeps FC's trend with distance." * (summary["r2_distance"] is not None),
-        ),
-        Finding(
-            "Gain in correlation with FC from a person's own SC, over someone else's",
-            summary["specificity"],
-            summary["specificity_null"],
-            summary["specificity_p"],
-            "function_from_structure",
-            f"With {LABELS[summary['specificity_predictor']]}, r is {summary['r_own']:.3f} from "
-            f"their own SC and {summary['r_other']:.3f} from others', before any adjustment.",
-            across_people=True,
+            "" if untestable else "Chance keeps distance and smoothness.",
+            small_below=SMALL_R2,
+            untestable=untestable,
         ),
     ]
+
+
+def specificity(models: Models) -> Finding:
+    """The test of people's own SC, which must also hold without their per-region factors."""
+    test = models.specificity
+    finding = Finding(
+        "Gain in correlation with FC from a person's own SC, over someone else's",
+        test.value,
+        test.null,
+        test.p,
+        "function_from_structure",
+        f"With {LABELS[models.matched]}, r is {models.r_own:.3f} from their own SC and "
+        f"{models.r_other:.3f} from others', before any adjustment.",
+        across_people=True,
+        small_below=SMALL_R,
+    )
+    return finding if test.p is None else models.wiring.qualify(finding)
 
 
 def methods(cohort: Cohort, options: Options, models: Models) -> str:
@@ -97,17 +118,24 @@ def methods(cohort: Cohort, options: Options, models: Models) -> str:
         "of the eigenmodes of the normalised Laplacian.",
         f"Choices and coefficients came from training people in {models.n_folds}-fold "
         "cross-validation, and scores are squared correlations in held-out people, beside those "
-        f"of {'Euclidean distance and ' * located}the training people's mean FC.",
-        "The best fit between mean predictors and mean FC was compared with "
-        f"{options.permutations:,} relabellings of the regions"
-        f"{' that kept neighbours together and the trend of FC with distance' * located}.",
+        f"of {'Euclidean distance, ' if located else ''}the harmonic mean of the two "
+        "regions' strengths, and the training people's mean FC.",
         "The structural decoupling index (Preti and Van De Ville 2019) used each person's own "
         "eigenmodes, split at half the energy of their series.",
     ]
-    if models.specificity:
+    if models.group.p is not None:
+        sentences.append(
+            "The best fit between mean predictors and mean FC was compared with "
+            f"{options.permutations:,} {spatial.METHODS}. Differences between predictors were "
+            "tested against those and by sign flips across people, keeping the larger p-value, at "
+            "a false discovery rate of 0.05."
+        )
+    if models.specificity.p is not None:
         sentences += [
             f"Whether {LABELS[models.matched]} from a person's own SC fitted their FC better than "
-            f"from another's was tested with {options.permutations:,} permutations of people.",
+            f"from another's was tested with up to {options.permutations:,} permutations of "
+            "people.",
+            wiring.METHODS,
             design.describe(),
         ]
         if design.dof < design.n - 1:
@@ -121,12 +149,11 @@ def methods(cohort: Cohort, options: Options, models: Models) -> str:
 def notes(cohort: Cohort, models: Models) -> list[str]:
     """What could not be computed, and why."""
     said = []
+    if reason := why_untestable(cohort.regions):
+        said.append(f"The models are described, and not tested within people. {reason}")
     if cohort.regions.distances is None:
-        said.append(
-            "Not every region has coordinates, so there is no navigation and no distance "
-            "baseline, the multilinear model lacks distance, and chance ignores distance."
-        )
-    if models.specificity is None:
+        said.append("There is no navigation, and distance is in no baseline or model.")
+    if models.specificity.p is None:
         said.append(
             "People's own SC was not tested against other people's: too few can be permuted, or "
             "they do not differ in both SC and FC."

@@ -6,7 +6,7 @@ import numpy as np
 
 from bidsconn.stats.missing import defined_mean
 
-# A spread this small beside the values is rounding, in the single precision of the null models.
+# A spread this small beside the values is rounding, in data that were saved in single precision.
 FLAT = 1e-5
 
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from bidsconn import ALPHA, Regions, edge_indices, to_matrix
+from bidsconn import Regions, edge_indices, to_matrix
 from bidsconn.plotting import (
     COLORS,
     NULL_COLOR,
@@ -20,6 +20,7 @@ from bidsconn.plotting import (
     scatter,
     subplots,
 )
+from bidsconn.stats import significant
 from bidsconn_plugins.coupling.correlation import correlate, mean
 from bidsconn_plugins.coupling.measurements import Across, Within
 
@@ -33,11 +34,13 @@ def draw_within(within: Within) -> Figure:
         "roi_r": "r over regions",
         "roi_r_adjusted": "r over regions, given degree",
     }
-    names = [name for name in labels if within.tests[name].p is not None] or ["roi_r"]
-    figure, panels = subplots(2, len(names), (3.2, 2.5))
-    for name, above, below in zip(names, panels, panels[len(names) :], strict=False):
-        test = within.tests[name]
-        null_histogram(above, test.draws, test.value, test.p, f"Mean {labels[name]}")
+    tests = {name: test for name in labels if not np.isnan((test := within.tests[name]).value)}
+    is_tested = all(test.p is not None for test in tests.values())
+    figure, panels = subplots(1 + is_tested, len(tests), (3.2, 2.5))
+    for column, (name, test) in enumerate(tests.items()):
+        if is_tested:
+            null_histogram(panels[column], test.draws, test.value, test.p, f"Mean {labels[name]}")
+        below = panels[column - len(tests)]
         _histogram(below, within.people[name], test.null, labels[name], "People")
     return figure
 
@@ -85,7 +88,9 @@ def draw_scatter(person: str, sc: np.ndarray, fc: np.ndarray, regions: Regions) 
 def draw_rankcoupling(regions: Regions, within: Within) -> Figure:
     """Each region's rank coupling."""
     values = mean(within.regional)
-    maps = {"Rank coupling": values, "Minus chance": values - within.regional_null}
+    maps = {"Rank coupling": values}
+    if not np.isnan(within.regional_null).all():
+        maps["Minus chance"] = values - within.regional_null
     return regional_figure(regions, maps)
 
 
@@ -111,7 +116,7 @@ def draw_edges(regions: Regions, across: Across, count: int) -> Figure:
     has_brain = regions.coordinates is not None
     figure, panels = subplots(1 + has_brain, 3, (3.3, 2.7))
     heatmap(panels[0], to_matrix(1 - across.edge_p), "1 − p", vmin=0, vmax=1)
-    passed = across.edge_q < ALPHA
+    passed = significant(across.edge_q)
     rho = to_matrix(np.where(passed, across.edge_rho, 0))
     heatmap(panels[1], rho, f"ρ of the {passed.sum():,} that pass", cmap="RdBu_r", vmin=-1, vmax=1)
     p = np.sort(across.edge_p[~np.isnan(across.edge_p)])
@@ -128,7 +133,8 @@ def draw_edges(regions: Regions, across: Across, count: int) -> Figure:
 
 def _histogram(panel: Axes, values: np.ndarray, null: float, label: str, unit: str) -> None:
     panel.hist(values[~np.isnan(values)].round(6), 15, histtype="stepfilled")
-    panel.axvline(null, color=COLORS[-1], linestyle=":", label="chance")
     panel.set(xlabel=label, ylabel=unit)
-    panel.margins(y=0.25)
-    panel.legend(fontsize=8, loc="upper left", edgecolor="none")
+    if not np.isnan(null):
+        panel.axvline(null, color=COLORS[-1], linestyle=":", label="chance")
+        panel.margins(y=0.25)
+        panel.legend(fontsize=8, loc="upper left", edgecolor="none")

@@ -9,15 +9,20 @@ import numpy as np
 from bidsconn import Cohort, Context, to_matrix
 from bidsconn.stats import PermutationTest, fdr, tail_p
 from bidsconn.stats.consensus import incident_edges
+from bidsconn.stats.geometry import Geometry
 from bidsconn.stats.matching import matched
-from bidsconn.stats.spatial import relabellings
-from bidsconn.stats.surrogates import Surrogates
+from bidsconn.stats.spatial import MANY_PEOPLE, MARGIN, spatial_test
+from bidsconn.stats.wiring import OwnWiring, own_wiring
 from bidsconn_plugins.coupling import Options, across, within
 from bidsconn_plugins.coupling.correlation import correlate, mean
 
-# Ranking is dear, so the chance level of rank coupling rests on this many surrogates in all.
-RANKED_SURROGATES = 50
+# Ranking is dear, so the chance level of rank coupling rests on this many shuffles in all.
+RANKED_SHUFFLES = 50
 MOST_MISMATCHES = 40
+# Regions are few and their sums smooth, so the model of geometry errs more than over edges.
+REGIONAL_MARGIN = 3 * MARGIN
+# People are shared among this many tasks, whatever the number of workers.
+TASKS = 8
 # Draws are summed in single precision, so those this near to a statistic tie with it.
 TIE = 1e-6
 # Edges are tested in blocks of about this many values.
@@ -37,8 +42,9 @@ class Within:
 
 @dataclass(frozen=True)
 class Across:
-    """Values per region and per edge, NaN where there was no test."""
+    """Values per region and per edge, NaN where there was no test. Each q is gated by `wiring`."""
 
+    wiring: OwnWiring
     test: PermutationTest
     region_r: np.ndarray
     region_null: np.ndarray
@@ -55,43 +61,81 @@ class Across:
 
 
 def measure_within(cohort: Cohort, options: Options, context: Context) -> Within:
-    """Correlate within each person; the null gives everyone the same relabellings."""
+    """Correlate within each person, and test the pattern that people share."""
     sc, fc, families = cohort.sc.edges, cohort.fc.edges, cohort.design.families
-    n, geometry = len(cohort), within.Geometry.of(cohort.regions)
-    drawn = relabellings(cohort.regions, options.permutations, context.rng("relabellings"))
-    labels = np.vstack([np.arange(len(cohort.regions)), drawn])
-    ranked = -(-RANKED_SURROGATES // n)
+    n, geometry = len(cohort), Geometry.of(cohort.regions)
     lineup = context.rng("mismatches").permutation(n)
 
-    def measure(person: int) -> tuple[np.ndarray, np.ndarray, list[float]]:
-        weights, linked = sc[person], np.flatnonzero(sc[person])
-        surrogates = Surrogates.of(fc[person], geometry.trend)
-        own = drawn.take(range(person * ranked, (person + 1) * ranked), axis=0, mode="wrap")
-        fcs = [fc[person], *map(surrogates.edges, own)]
-        others = np.roll(lineup, person)
+    def baselines(person: int) -> list[float]:
+        linked, others = np.flatnonzero(sc[person]), np.roll(lineup, person)
         others = others[families[others] != families[person]][:MOST_MISMATCHES]
-        mismatched = fc[others[:, None], linked]
-        distance = np.zeros(len(weights)) if geometry.distances is None else geometry.distances
-        return (
-            within.statistics(weights, surrogates, geometry, labels),
-            within.rank_coupling(weights, fcs, options.min_edges),
-            [
-                float(mean(correlate(weights[linked], mismatched))),
-                float(correlate(weights[linked], -distance[linked])),
-            ],
-        )
+        weights = sc[person, linked]
+        near = np.nan if geometry is None else correlate(weights, -geometry.distances[linked])
+        return [float(mean(correlate(weights, fc[others[:, None], linked]))), float(near)]
 
-    results = context.map(measure, range(n), "coupling within people", threads=True)
-    values, regional, baselines = (np.array(part) for part in zip(*results, strict=True))
-    people = dict(zip(within.STATISTICS, values[:, :, 0].T, strict=True))
-    people |= {"edge_r_mismatched": baselines[:, 0], "edge_r_distance": baselines[:, 1]}
-    tests = {
-        name: PermutationTest.of(mean(values[:, k]), TIE)
-        for k, name in enumerate(within.STATISTICS)
-    }
+    def measure(people: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        rows, total = [], np.zeros((len(within.STATISTICS) + 1, sc.shape[1]))
+        for person in people:
+            values, weights = within.statistics(sc[person], fc[person], cohort.regions, geometry)
+            (regional,) = within.rank_coupling(sc[person], [fc[person]], options.min_edges)
+            rows.append(np.r_[values, baselines(person), regional])
+            total[:-1] += weights
+            total[-1] += np.abs(fc[person])
+        return rows, total
+
+    shares = np.array_split(np.arange(n), min(n, TASKS))
+    parts = context.map(measure, shares, "coupling within people", threads=True)
+    names = (*within.STATISTICS, "edge_r_mismatched", "edge_r_distance")
+    scalars, regional = np.hsplit(np.vstack([rows for rows, _ in parts]), [len(names)])
+    people = dict(zip(names, scalars.T, strict=True))
+    *weights, sizes = sum(total for _, total in parts)
+    tests = _spatial_tests(cohort, people, weights, sizes / n, options, context)
     degree = to_matrix((sc != 0).mean(axis=0)).sum(axis=1)
-    chance = mean(regional[:, 1:].reshape(-1, len(degree)))
-    return Within(tests, people, regional[:, 0], chance, degree)
+    return Within(tests, people, regional, _rank_chance(cohort, lineup, options, context), degree)
+
+
+def _spatial_tests(
+    cohort: Cohort,
+    people: dict[str, np.ndarray],
+    weights: list[np.ndarray],
+    sizes: np.ndarray,
+    options: Options,
+    context: Context,
+) -> dict[str, PermutationTest]:
+    """Test each mean over people, given everyone's summed `weights` and their mean |FC|."""
+    geometry, fc = Geometry.of(cohort.regions), cohort.fc.edges.mean(axis=0)
+    controls = [] if geometry is None else within.strength_controls(cohort.sc.edges, geometry)
+    tests = {}
+    for name, total in zip(within.STATISTICS, weights, strict=True):
+        over_edges = name in within.OVER_EDGES
+        tests[name] = spatial_test(
+            total / max(1, np.isfinite(people[name]).sum()),
+            fc if over_edges else sizes,
+            cohort.regions,
+            options.permutations,
+            context.rng("coupling", "flips"),
+            value=float(mean(people[name])),
+            controls=() if over_edges else controls,
+            hubs=len(cohort) < MANY_PEOPLE,
+            margin=MARGIN if over_edges else REGIONAL_MARGIN,
+        )
+    return tests
+
+
+def _rank_chance(
+    cohort: Cohort, lineup: np.ndarray, options: Options, context: Context
+) -> np.ndarray:
+    """Each region's mean rank coupling when FC is shuffled among edges of equal length."""
+    geometry, some = Geometry.of(cohort.regions), lineup[:RANKED_SHUFFLES]
+    if geometry is None:
+        return np.full(len(cohort.regions), np.nan)
+
+    def shuffled(person: int) -> np.ndarray:
+        rng, fc = context.rng("coupling", "shuffles", person), cohort.fc.edges[person]
+        fcs = [geometry.shuffled(fc, rng) for _ in range(RANKED_SHUFFLES // len(some))]
+        return within.rank_coupling(cohort.sc.edges[person], fcs, options.min_edges)
+
+    return mean(np.vstack(context.map(shuffled, some, threads=True)))
 
 
 def measure_across(cohort: Cohort, options: Options, context: Context) -> Across:
@@ -117,5 +161,6 @@ def measure_across(cohort: Cohort, options: Options, context: Context) -> Across
     step = max(16, BLOCK_VALUES // max(design.n, len(orders)))
     blocks = [slice(start, start + step) for start in range(0, sc.shape[1], step)]
     rho, p = np.hstack(context.map(test_edges, blocks, "coupling by edge", threads=True))
-    regions = r[:, 0], mean(r[:, 1:].T), region_p, fdr(region_p)
-    return Across(PermutationTest.of(mean(r), TIE), *regions, rho, p, fdr(p))
+    wiring = own_wiring(cohort, context)
+    regions = r[:, 0], mean(r[:, 1:].T), region_p, wiring.gate(fdr(region_p))
+    return Across(wiring, PermutationTest.of(mean(r), TIE), *regions, rho, p, wiring.gate(fdr(p)))

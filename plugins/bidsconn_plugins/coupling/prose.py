@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from bidsconn import Cohort
+from bidsconn.stats import significant, spatial, wiring
+from bidsconn.stats.geometry import why_untestable
 from bidsconn.stats.matching import describe
-from bidsconn.stats.permutation import FIRST_DRAWS
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.coupling import Options
+from bidsconn_plugins.coupling.correlation import mean, sd
 from bidsconn_plugins.coupling.measurements import Across, Within
 
 EDGE_TESTS = {
@@ -20,9 +21,15 @@ EDGE_TESTS = {
     "mi": "the mutual information of binned ranks",
 }
 
+LABELS = {
+    "edge_r": "Correlation of SC with FC over edges, within people",
+    "roi_r": "Correlation of SC and FC strengths over regions, within people",
+    "across_roi_r": "Correlation of regions' SC and FC strengths, across people",
+}
+
 CAPTIONS = {
     "within": "Correlation of SC with FC within people, over edges and over regions. Above: the "
-    "mean over people, against the same with the regions of FC relabelled. Below: each person.",
+    "mean over people, against spatial surrogates. Below: each person.",
     "weights": "FC and SC of the person with the median coupling: the matrices, the distributions "
     "of their weights, and those against a normal and an exponential distribution.",
     "scatter": "SC against FC in the person with the median coupling, over edges and over the "
@@ -50,83 +57,68 @@ REFERENCES = [
 ]
 
 
-def findings(summary: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
-    """The label and the detail of each headline statistic."""
+def within_details(within: Within) -> dict[str, str]:
+    """What to read beside each headline statistic within people."""
 
-    def say(template: str, *keys: str) -> str:
-        values = [summary[key] for key in keys]
-        known = all(value is not None and np.isfinite(value) for value in values)
-        return template.format(*values) if known else ""
+    def say(sentences: dict[str, np.ndarray]) -> str:
+        return " ".join(f"{text} {x:.2f}." for text, x in sentences.items() if np.isfinite(x))
 
-    def join(*sentences: str) -> str:
-        return " ".join(filter(None, sentences))
-
-    at_fdr = "{:,} of {:,} %s pass a false discovery rate of 0.05."
-    return {
-        "edge_r": (
-            "Correlation of SC with FC over edges, within people",
-            join(
-                say("SD over people {:.2f}.", "edge_r_sd"),
-                say("Adjusted for distance it is {:.2f}.", "edge_r_adjusted"),
-                say("With other people's FC it is {:.2f}.", "edge_r_mismatched"),
-            ),
-        ),
-        "across_roi_r": (
-            "Correlation of regions' SC and FC strengths, across people",
-            join(
-                say(at_fdr % "regions", "regions_significant", "regions_tested"),
-                say(at_fdr % "edges", "edges_significant", "edges_tested"),
-            ),
-        ),
-        "roi_r": (
-            "Correlation of SC and FC strengths over regions, within people",
-            join(
-                "Both strengths follow a region's number of edges, even by chance.",
-                say("Adjusted for that number it is {:.2f}.", "roi_r_adjusted"),
-            ),
-        ),
+    people = within.people
+    over_edges = {
+        "SD over people": sd(people["edge_r"]),
+        "Adjusted for distance it is": mean(people["edge_r_adjusted"]),
+        "With other people's FC it is": mean(people["edge_r_mismatched"]),
     }
+    over_regions = {"Adjusted for that number it is": mean(people["roi_r_adjusted"])}
+    by_chance = "Both strengths follow a region's number of edges, even by chance."
+    return {"edge_r": say(over_edges), "roi_r": f"{by_chance} {say(over_regions)}".strip()}
+
+
+def discoveries(across: Across) -> str:
+    """How many regions and edges pass across people."""
+    return " ".join(
+        f"{significant(q).sum():,} of {tested:,} {name} pass a false discovery rate of 0.05."
+        for name, q in (("regions", across.region_q), ("edges", across.edge_q))
+        if (tested := np.isfinite(q).sum())
+    )
 
 
 def methods(cohort: Cohort, options: Options, has_across: bool) -> str:
     """The paragraph for a manuscript."""
-    if cohort.regions.distances is not None:
-        how = "by random rotations that keep neighbours together and FC's trend with distance"
-    elif cohort.regions.hemispheres is not None:
-        how = "at random within hemispheres"
-    else:
-        how = "at random"
-    text = (
+    sentences = [
         f"Following Reddi, SC ({cohort.sc_measure}) was correlated with FC ({cohort.fc_measure}) "
         "within each person: over non-zero structural edges, and over regions, between a region's "
-        "summed SC and its summed absolute FC over the same edges. Means over people were compared "
-        f"(one-sided) with {options.permutations:,} relabellings of the regions of FC, the same "
-        f"for everyone, drawn {how}. Regional coupling (Baum et al. 2020) was Spearman's "
-        f"correlation over a region's structural edges, if it had at least {options.min_edges}."
+        "summed SC and its summed absolute FC over the same edges."
+    ]
+    if not why_untestable(cohort.regions):
+        sentences.append(
+            "The part of each mean over people that is due to the pattern that people share was "
+            f"compared (one-sided) with {options.permutations:,} {spatial.METHODS}."
+        )
+    sentences.append(
+        "Regional coupling (Baum et al. 2020) was Spearman's correlation over a region's "
+        f"structural edges, if it had at least {options.min_edges}."
     )
     if has_across:
-        text += " These values within people were not adjusted." * bool(describe(cohort.design))
-        text += (
-            " Across people, the regional sums were correlated and compared (one-sided) with "
+        if adjustment := describe(cohort.design):
+            sentences.append("These values within people were not adjusted for covariates.")
+        sentences += [
+            "Across people, the regional sums were correlated and compared (one-sided) with "
             f"{options.permutations:,} Freedman-Lane permutations of FC among people, made before "
-            "masking with each person's SC. Edges that at least "
-            f"{options.edge_presence:.0%} of people had were tested by "
-            f"{EDGE_TESTS[options.edge_test]}; one that was plainly not significant after "
-            f"{min(FIRST_DRAWS, options.permutations)} permutations got no more. "
-            "Small p-values of edges and regions came from a "
-            "Pearson type III fit to the permutations, and the false discovery rate was held at "
-            f"0.05 (Benjamini-Hochberg). {describe(cohort.design)}"
-        )
-    return text.strip()
+            f"masking with each person's SC. Edges that at least {options.edge_presence:.0%} of "
+            f"people had were tested by {EDGE_TESTS[options.edge_test]}, each until its answer "
+            "was settled. Small p-values of edges and regions came from a Pearson type III fit to "
+            "the permutations, and the false discovery rate was held at 0.05 (Benjamini-Hochberg).",
+            adjustment,
+            wiring.METHODS,
+        ]
+    return " ".join(filter(None, sentences))
 
 
 def notes(cohort: Cohort, within: Within, across: Across | None) -> Iterator[str]:
     """What is missing from the result, and why."""
-    if cohort.regions.distances is None:
-        yield (
-            "Not every region has coordinates, so nothing is adjusted for distance: coupling "
-            "within people may only mean that SC and FC both fall with it."
-        )
+    if reason := why_untestable(cohort.regions):
+        yield f"Coupling within people is described, and not tested. {reason}"
     if cohort.regions.hemispheres is None:
         yield "The regions have no hemispheres, so there are no values per hemisphere."
     for name in ("edge_r", "roi_r"):
@@ -141,7 +133,7 @@ def notes(cohort: Cohort, within: Within, across: Across | None) -> Iterator[str
             "covariates."
         )
         return
-    if across.test.p is None:
+    if np.isnan(across.test.value):
         yield "No region was tested across people: none differs among them in both SC and FC."
     if np.isnan(across.edge_p).all():
         yield "No edge was tested across people: no common edge differs in both SC and FC."

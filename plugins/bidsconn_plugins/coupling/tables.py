@@ -9,6 +9,8 @@ from bidsconn.stats import PermutationTest
 from bidsconn_plugins.coupling.correlation import mean, sd
 from bidsconn_plugins.coupling.measurements import Across, Within
 
+_GATED = "or the p-value of own wiring if that is larger"
+
 MEANINGS = {
     "edge_r": "Correlation of SC with FC over structural edges",
     "edge_r_adjusted": "Correlation over structural edges, without the trends with distance",
@@ -27,7 +29,7 @@ def statistics_table(tests: dict[str, PermutationTest], spreads: dict[str, float
     rows = [
         (name, test.value, spreads[name], test.null, test.p, MEANINGS[name])
         for name, test in tests.items()
-        if test.p is not None
+        if not np.isnan(test.value)
     ]
     columns = {
         "statistic": "Its key in the summary",
@@ -56,14 +58,14 @@ def regions_table(cohort: Cohort, within: Within, across: Across | None) -> Tabl
             "Spearman correlation of SC with FC over the region's edges, mean over people",
         ),
         "rank_coupling_sd": (sd(within.regional), "Its standard deviation over people"),
-        "rank_coupling_null": (within.regional_null, "Its mean with the regions of FC relabelled"),
+        "rank_coupling_null": (within.regional_null, "Its mean by distance alone"),
     }
     if across is not None:
         entries |= {
             "across_r": (across.region_r, "Correlation of SC(ROI) with FC(ROI) across people"),
             "across_r_null": (across.region_null, "Its mean with FC permuted among people"),
-            "p": (across.region_p, "Its one-sided p-value"),
-            "q": (across.region_q, "The false discovery rate over regions"),
+            "p": (across.region_p, "Its one-sided p-value, uncorrected"),
+            "q": (across.region_q, f"The false discovery rate over regions, {_GATED}"),
         }
     return Table(
         {"region": cohort.regions.names} | {name: entry[0] for name, entry in entries.items()},
@@ -81,8 +83,8 @@ def edges_table(cohort: Cohort, across: Across, count: int) -> Table:
         "first": "One region of the edge",
         "second": "The other",
         "rho": "Spearman correlation of SC with FC across people",
-        "p": "P-value of the edge test",
-        "q": "The false discovery rate over all tested edges",
+        "p": "P-value of the edge test, uncorrected",
+        "q": f"The false discovery rate over all tested edges, {_GATED}",
     }
     values = names[first], names[second], across.edge_rho, across.edge_p, across.edge_q
     data = {name: column[top] for name, column in zip(columns, values, strict=True)}

@@ -2,73 +2,75 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
-from bidsconn import Regions, to_edges, to_matrix
+from bidsconn import Regions, edge_indices, to_edges, to_matrix
+from bidsconn.stats.geometry import DistanceTrend, Geometry
 from bidsconn.stats.ranks import rank
-from bidsconn.stats.spatial import DistanceTrend
-from bidsconn.stats.surrogates import Surrogates
-from bidsconn_plugins.coupling.correlation import FLAT, correlate, unit
-from bidsconn_plugins.coupling.sums import surrogate_sums
+from bidsconn_plugins.coupling.correlation import FLAT, unit
 
-STATISTICS = ("edge_r", "edge_r_adjusted", "roi_r", "roi_r_adjusted", "roi_r_left", "roi_r_right")
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """What is known of where edges and regions lie; `distances` and `trend` are over all edges."""
-
-    distances: np.ndarray | None
-    trend: DistanceTrend | None
-    sides: tuple[np.ndarray, np.ndarray]
-
-    @classmethod
-    def of(cls, regions: Regions) -> Geometry:
-        """Prepare it once for everyone."""
-        sides = np.full(len(regions), "") if regions.hemispheres is None else regions.hemispheres
-        halves = np.flatnonzero(sides == "L"), np.flatnonzero(sides == "R")
-        if regions.distances is None:
-            return cls(None, None, halves)
-        distances = to_edges(regions.distances)
-        return cls(distances, DistanceTrend(distances), halves)
+OVER_EDGES = ("edge_r", "edge_r_adjusted")
+OVER_REGIONS = ("roi_r", "roi_r_adjusted", "roi_r_left", "roi_r_right")
+STATISTICS = OVER_EDGES + OVER_REGIONS
 
 
 def statistics(
-    sc: np.ndarray, surrogates: Surrogates, geometry: Geometry, labels: np.ndarray
-) -> np.ndarray:
-    """The `STATISTICS` as (statistics, relabellings). The identity gives the observed values."""
+    sc: np.ndarray, fc: np.ndarray, regions: Regions, geometry: Geometry | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `STATISTICS`, and their (statistics, edges) weights; NaN and 0 where undefined.
+
+    Given its denominator, a correlation over edges is a weighted sum of FC, and one over regions
+    a weighted sum of |FC|. The null works on those sums.
+    """
+    values, weights = np.full(len(STATISTICS), np.nan), np.zeros((len(STATISTICS), len(sc)))
     linked = np.flatnonzero(sc)
     if len(linked) < 3:
-        return np.full((len(STATISTICS), len(labels)), np.nan)
-    weights, trend = sc[linked], surrogates.trend[linked]
-    direction, adjusted = unit(weights), np.full(len(linked), np.nan)
-    if geometry.distances is not None:
+        return values, weights
+    for row, (x, y) in enumerate(_over_edges(sc, fc, linked, geometry)):
+        values[row], weights[row, linked] = _correlation(x, y)
+    first, second = (ends[linked] for ends in edge_indices(len(regions)))
+
+    def strengths(edges: np.ndarray) -> np.ndarray:
+        return np.bincount(first, edges, len(regions)) + np.bincount(second, edges, len(regions))
+
+    structural, functional = strengths(sc[linked]), strengths(np.abs(fc[linked]))
+    degree = unit(strengths(np.ones(len(linked))))
+    sides = np.full(len(regions), "") if regions.hemispheres is None else regions.hemispheres
+    parts = (slice(None), None), (slice(None), degree), (sides == "L", None), (sides == "R", None)
+    for row, (part, control) in enumerate(parts, len(OVER_EDGES)):
+        by_region = np.zeros(len(regions))
+        values[row], by_region[part] = _correlation(structural[part], functional[part], control)
+        weights[row, linked] = by_region[first] + by_region[second]
+    return values, weights
+
+
+def _over_edges(
+    sc: np.ndarray, fc: np.ndarray, linked: np.ndarray, geometry: Geometry | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The structural edges' SC and FC: as they are, and less their trends with distance."""
+    weights = sc[linked]
+    yield weights, fc[linked]
+    if geometry is not None:
         residuals = weights - DistanceTrend(geometry.distances[linked])(weights)
         if residuals @ residuals > FLAT**2 * (weights @ weights):
-            adjusted = unit(residuals)
-    centred = trend - trend.mean()
-    sums, functional = surrogate_sums(
-        surrogates, linked, np.array([direction, adjusted, centred]), labels
-    )
-    total, squares, with_sc, with_adjusted, with_trend = sums.T
-    deviation = squares - total**2 / len(linked)
-    variation = np.array([deviation + 2 * with_trend + centred @ centred, deviation])
-    lengths = np.sqrt(np.where(variation > FLAT**2 * (squares + trend @ trend), variation, np.nan))
+            yield residuals, (fc - geometry.trend(fc))[linked]
 
-    matrix = to_matrix(sc)
-    structural, degree = matrix.sum(axis=1), np.count_nonzero(matrix, axis=1).astype(float)
-    functional = functional.astype(float)
-    return np.array(
-        [
-            (with_sc + direction @ centred) / lengths[0],
-            with_adjusted / lengths[1],
-            correlate(structural, functional),
-            correlate(structural, functional, degree),
-            *(correlate(structural[side], functional[:, side]) for side in geometry.sides),
-        ]
-    )
+
+def _correlation(
+    x: np.ndarray, y: np.ndarray, control: np.ndarray | None = None
+) -> tuple[float, np.ndarray]:
+    """Pearson's r, partial if there is a `control`; and the weights w that give r = w @ y."""
+    along_x, along_y = unit(x, control), unit(y, control)
+    return along_x @ along_y if len(x) else np.nan, np.nan_to_num(along_x / (along_y @ y))
+
+
+def strength_controls(sc: np.ndarray, geometry: Geometry) -> list[np.ndarray]:
+    """The weights that `roi_r` would have if (people, edges) SC followed distance alone."""
+    expected = np.nan_to_num(unit(to_matrix(geometry.trend(sc.mean(axis=0))).sum(axis=1)))
+    ends = to_edges(np.add.outer(expected, expected))
+    return [ends, ends * geometry.trend((sc != 0).mean(axis=0))]
 
 
 def rank_coupling(sc: np.ndarray, fcs: list[np.ndarray], min_edges: int) -> np.ndarray:

@@ -13,6 +13,8 @@ from bidsconn.stats.graph import METRICS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from bidsconn.stats import PermutationTest
+
 _TITLES = [metric.replace("_", " ").capitalize() for metric in METRICS]
 
 
@@ -41,14 +43,15 @@ def recovery(estimates: Sequence[str], scores: np.ndarray) -> Figure:
     return figure
 
 
-def match(networks: Mapping[str, np.ndarray], null: np.ndarray, r: float, p: float) -> Figure:
+def match(networks: Mapping[str, np.ndarray], test: PermutationTest) -> Figure:
     """The two mean networks, and their match against chance."""
     from bidsconn.plotting import heatmap, null_histogram, subplots
 
-    figure, panels = subplots(1, 3)
+    figure, panels = subplots(1, 2 if test.p is None else 3)
     for panel, (title, network) in zip(panels, networks.items(), strict=False):
         heatmap(panel, network / np.abs(network).max(), title)
-    null_histogram(panels[2], null, r, p, "Correlation, without the prior")
+    if test.p is not None:
+        null_histogram(panels[2], test.draws, test.value, test.p, "Correlation, without the prior")
     return figure
 
 

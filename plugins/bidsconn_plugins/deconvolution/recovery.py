@@ -7,28 +7,28 @@ from functools import partial
 import numpy as np
 
 from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_matrix
-from bidsconn.stats import permutation_p
-from bidsconn.stats.spatial import relabellings
+from bidsconn.stats import PermutationTest, spatial
+from bidsconn.stats.geometry import Geometry, why_untestable
 from bidsconn_plugins.deconvolution import Options, figures
 from bidsconn_plugins.deconvolution.pooling import Pool
 from bidsconn_plugins.deconvolution.prior import spatial_prior
 from bidsconn_plugins.deconvolution.scores import (
     STRONG_SHARE,
+    distance_alone,
     eigenvector_shares,
     match_beyond_distance,
     recovery_scores,
-    relabelled,
 )
 
 KEYS = ("sc_r", "sc_auc", "sc_p")
 PEOPLE_AT_ONCE = 16
-EIGENVECTOR_DRAWS = 19
+SMALL_R = 0.05
 # The suffix in the summary of each estimate that is always scored, and its name in tables.
 ESTIMATES = {
     "": "deconvolved",
     "_no_prior": "deconvolved, no prior",
     "_prior": "prior alone",
-    "_null": "deconvolved, regions relabelled",
+    "_null": "deconvolved, shuffled by length",
     "_others": "others' mean SC",
 }
 
@@ -41,7 +41,7 @@ def recover(
     baselines = {f"_{name}": name for name in options.baselines}
     names, measures = ESTIMATES | baselines, list(map(cohort.matrices, baselines.values()))
     inferred, prior = cohort.matrices("deconvolved"), spatial_prior(regions)
-    labels = relabellings(regions, options.permutations, context.rng("regions"))
+    geometry, reason = Geometry.of(regions), why_untestable(regions)
     total_sc = sum(map(_unit, sc.edges), np.zeros(len(prior)))
     if not np.ptp(total_sc):
         raise Skip("measured SC is the same for every pair of regions")
@@ -53,8 +53,10 @@ def recover(
         for person in block:
             own, network = sc.edges[person], inferred.edges[person]
             free = _unit(network / applied)
-            # Only what came from the series is relabelled: the prior, if any, stays in place.
-            chance = relabelled(to_matrix(free), labels[person % len(labels)]) * applied
+            chance = np.full(len(free), np.nan)
+            if geometry:
+                # Only what came from the series is shuffled: the prior, if any, stays in place.
+                chance = geometry.shuffled(free, context.rng("shuffles", person)) * applied
             estimates = [network, free, prior, chance, total_sc - _unit(own)]
             estimates += [measure.edges[person] for measure in measures]
             scores.append(recovery_scores(np.array(estimates), own))
@@ -66,24 +68,30 @@ def recover(
     scores = np.concatenate(per_block)
     defined = np.ma.masked_invalid(scores)
     means, spreads = (x.filled(np.nan) for x in (defined.mean(0), defined.std(0, ddof=1)))
-    match, null = match_beyond_distance(np.sum(totals, axis=0), total_sc, regions, labels)
-    p = permutation_p(match, null)
+    controls = distance_alone(pool.correlations.mean(axis=0), pool.dof(1), regions)
+    total, rng = np.sum(totals, axis=0), context.rng("deconvolution", "flips")
+    match = match_beyond_distance(total, total_sc, regions, controls, options.permutations, rng)
     mean_sc = to_matrix(total_sc / people)
     shares = eigenvector_shares(
         pool.covariance(pool.mean())["covariance"],
         pool.dof(people),
         mean_sc,
-        labels[:EIGENVECTOR_DRAWS],
+        regions,
         context.rng("eigenvectors"),
     )
 
-    summary = {"n_with_sc": people, "sc_match": match, "sc_match_null": null.mean(), "sc_p": p}
+    summary = {
+        "n_with_sc": people,
+        "sc_match": match.value,
+        "sc_match_null": match.null,
+        "sc_p": match.p,
+    }
     for suffix, (r, auc) in zip(names, means, strict=True):
         summary |= {f"sc_r{suffix}": r, f"sc_auc{suffix}": auc}
     for suffix, share in zip(("", "_null", "_expected"), shares, strict=True):
         summary[f"eigenvector_share{suffix}"] = share
     estimates = list(names.values())
-    result = Result(summary, findings=_findings(summary, regions.distances is not None))
+    result = Result(summary, findings=_findings(summary, match, reason))
     result.tables = _tables(cohort.ids, estimates, scores, means, spreads)
     shown = {"Inferred from fMRI": inferred.mean(), "Measured": mean_sc}
     result.figures = [
@@ -95,20 +103,21 @@ def recover(
         Figure(
             "meanNetworks",
             "Mean inferred and measured networks, and the test of the match beyond distance.",
-            partial(figures.match, shown, null, match, p),
+            partial(figures.match, shown, match),
         ),
     ]
     result.methods = (
         f"In {people} people, 'deconvolved' networks were scored against measured SC "
         f"({cohort.sc_measure}) by Pearson's r over all pairs of regions, and by the AUC for the "
-        f"strongest {STRONG_SHARE:.0%} of pairs. The match of the mean networks, without the prior"
-        f"{'' if regions.distances is None else ' and around their trends with distance'}, was "
-        f"tested against {options.permutations} relabellings of the regions."
+        f"strongest {STRONG_SHARE:.0%} of pairs."
     )
-    if regions.distances is None:
-        result.notes.append(
-            "The regions have no coordinates, so the prior knows no distances, and the test of "
-            "recovery cannot tell a match with SC from a shared dependence on distance."
+    if reason:
+        result.notes.append(f"The match with measured SC is described, and not tested. {reason}")
+    else:
+        result.methods += (
+            " The match of the mean networks, without the prior and around their trends with "
+            f"distance, was tested against {options.permutations} {spatial.METHODS}, as well as "
+            "each region's level and the network that distance alone would give."
         )
     return result
 
@@ -118,7 +127,7 @@ def _unit(edges: np.ndarray) -> np.ndarray:
     return edges / (np.abs(edges).mean() or 1)
 
 
-def _findings(summary: dict[str, float], has_distances: bool) -> list[Finding]:
+def _findings(summary: dict[str, float], match: PermutationTest, untestable: str) -> list[Finding]:
     baselines = [
         f"{name} gives {summary[f'sc_r{suffix}']:.2f}"
         for suffix, name in (
@@ -128,14 +137,16 @@ def _findings(summary: dict[str, float], has_distances: bool) -> list[Finding]:
         )
         if np.isfinite(summary[f"sc_r{suffix}"])
     ]
+    label = "Correlation of the mean network inferred from fMRI alone with mean measured SC"
     return [
         Finding(
-            "Correlation of the mean network inferred from fMRI alone with mean measured SC"
-            + ", beyond what distance explains" * has_distances,
-            summary["sc_match"],
-            summary["sc_match_null"],
-            summary["sc_p"] if np.isfinite(summary["sc_p"]) else None,
+            label if untestable else f"{label}, beyond what distance explains",
+            match.value,
+            match.null,
+            match.p,
             topic="structure_from_function",
+            small_below=SMALL_R,
+            untestable=untestable,
         ),
         Finding(
             "Correlation of each person's inferred network with their measured SC",

@@ -24,7 +24,7 @@ class Options:
     floors: tuple[float, ...] = option(
         (0.05, 0.1, 0.2, 0.5), "floors t on the adaptive lasso's weights, to choose from"
     )
-    permutations: int = option(499, "relabellings of regions", ge=19, le=100_000)
+    permutations: int = option(499, "spatial surrogates of SC, at most", ge=19, le=100_000)
     test_regions: int = option(100, "most regions, drawn at random, in the tests", ge=1)
 
     def __post_init__(self) -> None:

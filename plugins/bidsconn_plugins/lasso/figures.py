@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bidsconn import Regions, Table
-    from bidsconn_plugins.lasso.outcome import GainTest
+    from bidsconn.stats import PermutationTest
 
 
 def sorted_regions(means: dict[str, np.ndarray], errors: dict[str, np.ndarray]) -> Figure:
@@ -61,11 +61,11 @@ def reduced(by_delta: Table, means: dict[str, np.ndarray], coefficients: np.ndar
     return figure
 
 
-def nulls(tests: dict[str, GainTest]) -> Figure:
-    """Each gain against its relabellings."""
+def nulls(tests: dict[str, PermutationTest]) -> Figure:
+    """Each gain against its surrogates."""
     from bidsconn.plotting import null_histogram, subplots
 
     figure, panels = subplots(1, len(tests), (3.1, 2.8))
     for panel, (control, test) in zip(panels, tests.items(), strict=True):
-        null_histogram(panel, test.null, test.gain, test.p, f"R², structural − {control}")
+        null_histogram(panel, test.draws, test.value, test.p, f"R², structural − {control}")
     return figure

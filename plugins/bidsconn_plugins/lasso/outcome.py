@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from bidsconn.stats import permutation_p
 from bidsconn.stats.missing import defined_mean
 
 
@@ -23,8 +22,6 @@ class Outcome:
         The positions of the people who were scored.
     scores
         By variant, test R² as (tested, regions); NaN where a region has no predictor to use.
-    gains
-        By control, how far a sparse structural lasso beats it: as observed, then per relabelling.
     coefficients
         Of the main variants, with a row for each region predicted.
     regional
@@ -35,7 +32,6 @@ class Outcome:
 
     tested: np.ndarray
     scores: dict[str, np.ndarray]
-    gains: dict[str, np.ndarray]
     coefficients: dict[str, np.ndarray]
     regional: dict[str, np.ndarray]
     floors: list[float]
@@ -50,15 +46,6 @@ class Interval(NamedTuple):
     high: float
 
 
-class GainTest(NamedTuple):
-    """A gain, its values by chance and their mean, and its p-value."""
-
-    gain: float
-    null: np.ndarray
-    chance: float
-    p: float
-
-
 def combine(outcomes: Iterable[Outcome]) -> Outcome:
     """Stack the samples' scores, and average the rest as it comes."""
     samples = iter(outcomes)
@@ -70,7 +57,6 @@ def combine(outcomes: Iterable[Outcome]) -> Outcome:
         total = Outcome(
             np.r_[total.tested, new.tested],
             {},
-            _blend(total.gains, new.gains, share),
             _blend(total.coefficients, new.coefficients, share),
             _blend(total.regional, new.regional, share),
             total.floors + new.floors,
@@ -96,17 +82,6 @@ def paired_difference(first: np.ndarray, second: np.ndarray, families: np.ndarra
     mean = differences.mean()
     reach = stdtrit(len(set(families)) - 1, 0.975) * standard_error(differences, families)
     return Interval(mean, mean - reach, mean + reach)
-
-
-def gain_test(gains: np.ndarray, size_matched: bool) -> GainTest:
-    """Test the first of `gains` against the rest.
-
-    A control of equal size must really be beaten, so a null that centres below 0 is raised to 0.
-    """
-    mean = gains[1:].mean()
-    chance = max(mean, 0.0) if size_matched else mean
-    null = gains[1:] + (chance - mean)
-    return GainTest(gains[0], null, chance, permutation_p(gains[0], null))
 
 
 def _blend(old: dict[str, np.ndarray], new: dict[str, np.ndarray], share: float) -> dict:

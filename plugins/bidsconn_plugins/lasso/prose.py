@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from bidsconn import Cohort, Finding
+from bidsconn.stats import PermutationTest, spatial
 from bidsconn.stats.consensus import describe_support
+from bidsconn.stats.geometry import why_untestable
 from bidsconn_plugins.lasso import Options
-from bidsconn_plugins.lasso.outcome import GainTest, Interval, Outcome
+from bidsconn_plugins.lasso.gains import TEST_PREDICTORS
+from bidsconn_plugins.lasso.outcome import Interval, Outcome
 from bidsconn_plugins.lasso.regression import PENALTIES
 from bidsconn_plugins.lasso.supports import VARIANTS
-from bidsconn_plugins.lasso.variants import TEST_PREDICTORS
+
+SMALL_R2 = 0.01
 
 TIBSHIRANI = """@article{tibshirani1996,
   author = {Tibshirani, Robert},
@@ -27,15 +31,16 @@ TIBSHIRANI = """@article{tibshirani1996,
 def findings(
     summary: dict[str, Any],
     differences: dict[tuple[str, str], Interval],
-    tests: dict[str, GainTest],
+    tests: dict[str, PermutationTest],
     tested: int,
+    untestable: str,
 ) -> list[Finding]:
     """Each gain against chance, and the plain lasso's R²."""
     gains = []
     for control, test in tests.items():
         _, low, high = differences["structural", control]
         detail = (
-            "The test uses sparse fits. Fully tuned, structural neighbours give an R² of "
+            "This gain is of sparse fits. Fully tuned, structural neighbours give an R² of "
             f"{summary['r2_structural']:.3f} and the others {summary[f'r2_{control}']:.3f}"
         )
         if np.isfinite(low):
@@ -44,9 +49,8 @@ def findings(
             "How much better a region's activity is predicted by its structural neighbours than "
             f"by {VARIANTS[control]} (gain in held-out R²)"
         )
-        gains.append(
-            Finding(label, test.gain, test.chance, test.p, "function_from_structure", f"{detail}.")
-        )
+        values = test.value, test.null, test.p, "function_from_structure", f"{detail}."
+        gains.append(Finding(label, *values, small_below=SMALL_R2, untestable=untestable))
     label = "Share of a region's activity that all other regions predict (held-out R²)"
     r2 = summary["r2_lasso"]
     below = "Below 0, the prediction is further off than the series' own mean."
@@ -72,6 +76,14 @@ def methods(cohort: Cohort, outcome: Outcome, options: Options) -> str:
         )
         support = describe_support(options.prevalence, options.density)
     nearest = ", and as many nearest regions" * ("nearest" in outcome.scores)
+    tested = "were described, and not tested."
+    if not why_untestable(cohort.regions):
+        tested = (
+            f"were tested against up to {options.permutations} supports with as many edges of each "
+            f"length, drawn from {spatial.METHODS}. The null distribution was raised by any lead "
+            "that the real support had in series that follow distance alone and, for controls of "
+            "equal size, to a mean of at least 0."
+        )
     return (
         "Each region's z-scored series was predicted from those of other regions by the lasso "
         f"(Tibshirani 1996), following Reddi. {split} Each penalty was chosen by cross-validation "
@@ -80,24 +92,22 @@ def methods(cohort: Cohort, outcome: Outcome, options: Options) -> str:
         f"divided by edge frequency floored at {np.median(outcome.floors):g}; structural "
         f"neighbours; the strongest {', '.join(f'{100 * delta:g}%' for delta in deltas)} of them; "
         f"non-structural regions; as many random regions as structural ones{nearest}. Gains in "
-        f"mean test R² over {min(options.test_regions, len(cohort.regions))} regions were tested "
-        f"against {options.permutations} relabellings of the regions, at the plain lasso's "
-        f"penalty, raised where needed to leave it at most {TEST_PREDICTORS} predictors. For "
-        "controls of equal size, a null distribution with a mean below 0 was shifted to 0."
+        f"mean test R² over {min(options.test_regions, len(cohort.regions))} regions (at the plain "
+        f"lasso's penalty, raised where needed to leave it at most {TEST_PREDICTORS} predictors) "
+        f"{tested}"
     )
 
 
 def notes(cohort: Cohort, outcome: Outcome, options: Options, usable: list[str]) -> list[str]:
     """What was not computed, and what the reader must know."""
     isolated = int((outcome.regional["degree"] == 0).sum())
+    untestable = why_untestable(cohort.regions)
     cases = {
         f"SC is dense, so only its strongest edges, {options.density:.0%} of region pairs, count "
         "as structural; weaker edges count as non-structural.": outcome.capped,
         "Every pair of regions is structural, so there is no non-structural lasso and no "
         "test.": "nonstructural" not in usable,
-        "Not every region has coordinates, so there is no nearest-region control.": (
-            "nearest" not in usable
-        ),
+        f"The gains are described, and not tested. {untestable}": untestable,
         f"Regions without a structural edge ({isolated}) are n/a in the structural and reduced "
         "lassos and their controls, and count as 0 in those means.": isolated,
         "Covariates are constant within a person, so z-scoring each series has removed them; "

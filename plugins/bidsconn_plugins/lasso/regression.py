@@ -103,34 +103,24 @@ def sparse_penalties(
 
 
 @jit
-def relabelled_r_squared(
+def support_r_squared(
     train: np.ndarray,
     test: np.ndarray,
     targets: np.ndarray,
     penalties: np.ndarray,
     supports: np.ndarray,
-    labels: np.ndarray,
 ) -> np.ndarray:
-    """Mean test R² over `targets` at fixed penalties, as (relabellings, supports).
-
-    `supports` is (supports, regions, regions), and each row of `labels` relabels all of them.
-    """
-    n = len(train)
-    fit, costs, listed = allocate(n), np.ones(n), np.empty(n, np.uintp)
-    scores = np.zeros((len(labels), len(supports)))
+    """Test R² at fixed penalties, for each of (targets, supports, regions) masks."""
+    fit, costs = allocate(len(train)), np.ones(len(train))
+    scores = np.empty(supports.shape[:2])
     for row, target in enumerate(targets):
-        for draw, label in enumerate(labels):
-            for kind in range(len(supports)):
-                count, allowed = 0, supports[kind, label[target]]
-                for region in range(n):
-                    listed[count] = region
-                    count += allowed[label[region]]
-                candidates = listed[:count]
-                reset(fit, train, target, candidates)
-                solve(fit, train, candidates, costs, penalties[row])
-                error = squared_error(test, target, *solution(fit, candidates))
-                scores[draw, kind] += 1 - error / test[target, target]
-    return scores / len(targets)
+        for column in range(supports.shape[1]):
+            candidates = _others(supports[row, column], target)
+            reset(fit, train, target, candidates)
+            solve(fit, train, candidates, costs, penalties[row])
+            error = squared_error(test, target, *solution(fit, candidates))
+            scores[row, column] = 1 - error / test[target, target]
+    return scores
 
 
 @jit

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from bidsconn import Cohort, Feature, Figure, Result, Table
+from bidsconn.stats import PermutationTest
+from bidsconn.stats.geometry import why_untestable
 from bidsconn.stats.missing import defined_mean
 from bidsconn.stats.references import REDDI
 from bidsconn_plugins.lasso import Options, figures, prose
 from bidsconn_plugins.lasso.outcome import (
-    GainTest,
     Interval,
     Outcome,
-    gain_test,
     paired_difference,
     standard_error,
 )
@@ -31,7 +31,9 @@ COMPARISONS = (
 )
 
 
-def describe(outcome: Outcome, cohort: Cohort, options: Options) -> Result:
+def describe(
+    outcome: Outcome, gains: dict[str, PermutationTest], cohort: Cohort, options: Options
+) -> Result:
     """Everything that the analysis reports."""
     families = cohort.design.families[outcome.tested]
     every = outcome.scores | {"reduced": outcome.scores[reduced_name(options.delta)]}
@@ -47,11 +49,8 @@ def describe(outcome: Outcome, cohort: Cohort, options: Options) -> Result:
         if second in usable
     }
     # Where every pair is structural, the controls are the structural support over again.
-    tests = {
-        control: gain_test(gains, size_matched=control != "nonstructural")
-        for control, gains in outcome.gains.items()
-        if "nonstructural" in usable
-    }
+    tests = gains if "nonstructural" in usable else {}
+    untestable = why_untestable(cohort.regions)
     by_delta = _by_delta(by_person, families, options)
     by_person = {name: by_person[name] for name in usable}
     summary = _summary(outcome, by_person, tests)
@@ -65,7 +64,7 @@ def describe(outcome: Outcome, cohort: Cohort, options: Options) -> Result:
         },
         matrices={f"{name}coefficients": b for name, b in outcome.coefficients.items()},
         figures=_figures(cohort, outcome, means, errors, by_delta, tests),
-        findings=prose.findings(summary, differences, tests, len(outcome.tested)),
+        findings=prose.findings(summary, differences, tests, len(outcome.tested), untestable),
         features={
             f"r2_{name}": Feature("regional", values, f"Test R² from {VARIANTS[name]}")
             for name, values in scores.items()
@@ -78,15 +77,15 @@ def describe(outcome: Outcome, cohort: Cohort, options: Options) -> Result:
 
 
 def _summary(
-    outcome: Outcome, by_person: dict[str, np.ndarray], tests: dict[str, GainTest]
+    outcome: Outcome, by_person: dict[str, np.ndarray], tests: dict[str, PermutationTest]
 ) -> dict[str, Any]:
     summary: dict[str, Any] = {
         f"r2_{name}": by_person[name].mean() if name in by_person else None for name in VARIANTS
     }
     for control in CONTROLS:
         test, key = tests.get(control), f"gain_over_{control}"
-        summary[key] = test and test.gain
-        summary[f"{key}_null"] = test and test.chance
+        summary[key] = test and test.value
+        summary[f"{key}_null"] = test and test.null
         summary[f"{key}_p"] = test and test.p
     degree = outcome.regional["degree"]
     return summary | {
@@ -160,7 +159,7 @@ def _figures(
     means: dict[str, np.ndarray],
     errors: dict[str, np.ndarray],
     by_delta: Table,
-    tests: dict[str, GainTest],
+    tests: dict[str, PermutationTest],
 ) -> list[Figure]:
     drawn = [
         Figure(
@@ -179,5 +178,7 @@ def _figures(
             partial(figures.reduced, by_delta, means, outcome.coefficients["lasso"]),
         ),
     ]
-    caption = "The gain of structural predictors over each control, and with regions relabelled."
-    return drawn + [Figure("nulls", caption, partial(figures.nulls, tests))] * bool(tests)
+    if tested := {control: test for control, test in tests.items() if test.p is not None}:
+        caption = "The gain of structural predictors over each control, beside spatial surrogates."
+        drawn.append(Figure("nulls", caption, partial(figures.nulls, tested)))
+    return drawn

@@ -1,4 +1,4 @@
-"""Fits and scores every variant on one sample, and draws the null of their contrasts."""
+"""Fits and scores every variant on one sample."""
 
 from __future__ import annotations
 
@@ -16,14 +16,11 @@ from bidsconn_plugins.lasso.regression import (
     Lasso,
     cross_validated_lasso,
     r_squared,
-    relabelled_r_squared,
-    sparse_penalties,
 )
 from bidsconn_plugins.lasso.samples import Sample
-from bidsconn_plugins.lasso.supports import CONTROLS, supports
+from bidsconn_plugins.lasso.supports import draw_lots, supports
 
 FLOOR_REGIONS = 16  # on which the adaptive lasso's floor is chosen
-TEST_PREDICTORS = 16  # at most, for the plain lasso at the penalty that the tests use
 REGIONS_PER_TASK = 20
 
 
@@ -32,15 +29,14 @@ def fit_variants(
     shared: Consensus,
     frequency: np.ndarray,
     distances: np.ndarray | None,
-    labels: np.ndarray,
     options: Options,
     context: Context,
 ) -> Outcome:
-    """Fit everything on a sample. The first row of `labels` leaves regions as they are."""
-    rng = context.rng("lasso", "supports", sample.tested[0])
+    """Fit everything on a sample."""
+    lots = draw_lots(len(frequency), sample.tested, context)
     deltas = sorted({options.delta, *options.deltas})
     structural, weight = to_matrix(shared.support[0]), to_matrix(shared.weight[0])
-    masks = supports(structural, weight, distances, deltas, rng)
+    masks = supports(structural, weight, distances, deltas, lots)
     drawn = context.rng("lasso", "regions").permutation(len(weight))
     floor = _best_floor(sample.grams, frequency, drawn[:FLOOR_REGIONS], options.floors, context)
     weights = {name: mask.astype(float) for name, mask in masks.items()}
@@ -56,15 +52,13 @@ def fit_variants(
         name: np.where(weights[name].any(axis=1), by_person[:, column], np.nan)
         for column, name in enumerate(fits)
     }
-    targets = drawn[sample.test.diagonal()[drawn] > 0][: options.test_regions]
-    gains = _gains(sample, fits["lasso"].penalties, masks, targets, labels, context)
     coefficients = {name: fits[name].coefficients for name in ("lasso", "adaptive", "structural")}
     regional = {
         "degree": structural.sum(axis=1),
         "penalty": fits["lasso"].penalties,
         "predictors": np.count_nonzero(coefficients["lasso"], axis=1),
     }
-    return Outcome(sample.tested, scores, gains, coefficients, regional, [floor], shared.capped)
+    return Outcome(sample.tested, scores, coefficients, regional, [floor], shared.capped)
 
 
 def _best_floor(
@@ -90,27 +84,6 @@ def _fit_all(grams: Grams, weights: dict[str, np.ndarray], context: Context) -> 
         name: Lasso(*map(np.concatenate, zip(*(part[column] for part in parts), strict=True)))
         for column, name in enumerate(weights)
     }
-
-
-def _gains(
-    sample: Sample,
-    tuned: np.ndarray,
-    masks: dict[str, np.ndarray],
-    targets: np.ndarray,
-    labels: np.ndarray,
-    context: Context,
-) -> dict[str, np.ndarray]:
-    """The penalties here owe nothing to SC, so every relabelling is treated as the data are."""
-    controls = [name for name in CONTROLS if name in masks]
-    stacked = np.array([masks[name] for name in ("structural", *controls)])
-    train, test = sample.grams.whole, sample.test
-
-    def total(some: np.ndarray) -> np.ndarray:
-        penalties = sparse_penalties(train, some, tuned[some], TEST_PREDICTORS)
-        return len(some) * relabelled_r_squared(train, test, some, penalties, stacked, labels)
-
-    scores = np.sum(_over(targets, total, context, "lasso: relabellings"), axis=0) / len(targets)
-    return {name: scores[:, 0] - scores[:, column] for column, name in enumerate(controls, 1)}
 
 
 def _over(targets: np.ndarray, work: Callable, context: Context, description: str) -> list:
