@@ -2,8 +2,8 @@
 
     python -m benchmarks.calibration [NAME ...] [--scenarios PATTERN ...] [--results FILE] [--power]
 
-Cohort number i has the seed FIRST_SEED + i. With --results, each outcome is appended to that file,
-and what the file holds is not run again. It exits with 1 if a rate is over its limit.
+With --results, each outcome is appended to that file, and what the file holds is not run again.
+It exits with 1 if a rate is over its limit.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from collections import defaultdict
 from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
+from zlib import crc32
 
 import pandas as pd
 
@@ -54,6 +55,12 @@ class Outcomes:
 
     def _index(self, records):
         self._records |= {(r["scenario"], r["seed"], r["analysis"]): r for r in records}
+
+
+def seeds_of(title, first, cohorts):
+    """A scenario's own seeds: scenarios that shared their draws would repeat each other's luck."""
+    start = first + 10**7 * (crc32(title.encode()) % 10**5)
+    return range(start, start + cohorts)
 
 
 def measure(title, plan, names, seeds, outcomes, *, workers, assigned=None, redo=False):
@@ -137,9 +144,11 @@ def per_scenario(counts):
     return worst.set_index("scenario")[["rate", "analysis", "test", "cohorts"]]
 
 
-def seconds(plans, names, seeds, outcomes):
+def seconds(names, seeds, outcomes):
     """Median CPU-seconds per cohort. A scenario's first analysis pays for making the cohort."""
-    found = (outcomes.get(title, seed, n) for title in plans for seed in seeds for n in names)
+    found = (
+        outcomes.get(title, seed, n) for title in seeds for seed in seeds[title] for n in names
+    )
     times = pd.DataFrame(filter(None, found))
     table = times.pivot_table("seconds", "scenario", "analysis", "median", sort=False)
     table.loc["all"] = table.sum()
@@ -210,17 +219,17 @@ def parse(words):
 
 def main(words=None):
     arguments, plans = parse(words)
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.cohorts)
+    seeds = {title: seeds_of(title, arguments.first_seed, arguments.cohorts) for title in plans}
     outcomes, rows = Outcomes(arguments.results), []
     how = {"workers": Workers(arguments.nprocs), "assigned": arguments.set, "redo": arguments.redo}
     for title, plan in plans.items():
-        measure(title, plan, arguments.names, seeds, outcomes, **how)
-        rows += count(title, plan, arguments.names, seeds, outcomes)
+        measure(title, plan, arguments.names, seeds[title], outcomes, **how)
+        rows += count(title, plan, arguments.names, seeds[title], outcomes)
     if not rows:
         raise SystemExit("These analyses gave no test in these scenarios.")
     counts = pd.DataFrame(rows, columns=COUNTS).eval("rate = found / cohorts")
     if arguments.times:
-        show(seconds(plans, arguments.names, seeds, outcomes))
+        show(seconds(arguments.names, seeds, outcomes))
     if arguments.power:
         show(spread(counts, ["analysis", "test"], "scenario"))
         return 0

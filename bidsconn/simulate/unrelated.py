@@ -74,7 +74,7 @@ class Unrelated:
         risk = rng.normal(size=count)[self._families]
         age, site = rng.uniform(20, 60, count).round(1), np.arange(count) % 2
         risk += {"age": age / 15, "site": 1.2 * site}.get(self.confound or "", 0)
-        is_patient = risk > np.quantile(risk, 0.6)
+        is_patient = risk > np.quantile(risk, 7 / 12)
         motion = rng.gamma(4, 0.05, count)  # its standard deviation is 0.1
         table = {
             "group": np.where(is_patient, "patient", "control"),

@@ -109,6 +109,8 @@ def _gather(analysis: Analysis, results: Sequence[Shown]) -> dict[str, _Test]:
 def _kind(analysis: Analysis, key: str, finding: Finding | None = None) -> Kind:
     if any(fnmatch(key, pattern) for pattern in analysis.within_person):
         return "within"
+    if key == "own_wiring_p":
+        return "wiring"
     if finding and finding.harmful:
         return "artefact"
     if finding and finding.topic == "phenotype":
