@@ -59,7 +59,7 @@ class Outcomes:
 
 def seeds_of(title, first, cohorts):
     """A scenario's own seeds: scenarios that shared their draws would repeat each other's luck."""
-    start = first + 10**7 * (crc32(title.encode()) % 10**5)
+    start = first + crc32(title.encode()) % 10**8 * 10
     return range(start, start + cohorts)
 
 
