@@ -23,7 +23,7 @@ def significant(p: ArrayLike | None) -> Any:
 
 def permutation_p(observed: ArrayLike, null: ArrayLike) -> Any:
     """(1 + draws at least as large) / (1 + draws). Draws that are NaN or tie count as larger."""
-    values, draws = np.asarray(observed, float), np.asarray(null, float)
+    values, draws = np.asarray(observed, float), np.asarray(null)
     below = (draws < _less_rounding(values)).sum(axis=0)
     return np.where(np.isnan(values), np.nan, (1 + len(draws) - below) / (1 + len(draws)))[()]
 
@@ -37,17 +37,17 @@ def tail_p(observed: ArrayLike, null: ArrayLike, *, two_sided: bool = False) -> 
     standardised draws that are as extreme. If `two_sided`, extreme means far from 0.
     """
     values = np.asarray(observed, float).ravel()
-    draws = np.asarray(null, float).reshape(len(np.asarray(null)), len(values))
+    draws = np.asarray(null).reshape(np.shape(null)[0], len(values))
     p = permutation_p(np.abs(values), np.abs(draws)) if two_sided else permutation_p(values, draws)
     rare = exceedances(p, len(draws)) < FEW_EXCEEDANCES
     if rare.any():
         sides, sign = (2, np.sign(values[rare])) if two_sided else (1, 1)
-        some = sign * draws[:, rare]
+        some = sign * draws[:, rare].astype(float)
         centred = some - some.mean(axis=0)
         squares = centred * centred
         moments = some.mean(axis=0), squares.mean(axis=0), (squares * centred).mean(axis=0)
         fitted = sides * refine_tail(sign * values[rare], p[rare], len(draws), *moments)
-        floor = np.minimum(_pooled_p(np.r_[[values], draws], rare, two_sided), p[rare])
+        floor = np.minimum(_pooled_p(np.vstack([values, draws]), rare, two_sided), p[rare])
         p[rare] = np.clip(fitted, floor, 1)
     return p.reshape(np.shape(observed))[()]
 
@@ -108,8 +108,9 @@ def holm(p: ArrayLike) -> np.ndarray:
 
 def _pooled_p(values: np.ndarray, tests: np.ndarray, two_sided: bool) -> np.ndarray:
     """For some tests, the share of all standardised draws that reach the first row's score."""
+    scores = values - values.mean(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        scores = (values - values.mean(axis=0)) / values.std(axis=0)
+        scores /= np.sqrt(np.einsum("ij,ij->j", scores, scores) / len(scores))
     if two_sided:
         scores = np.abs(scores)
     observed, null = _less_rounding(scores[0, tests]), scores[1:]
