@@ -13,10 +13,10 @@ from bidsconn.atlases.labels import atlas_from_image
 from bidsconn.plugin.registry import installed
 from bidsconn.report.participant import _relate
 from bidsconn.simulate.unrelated import Unrelated
+from bidsconn.stats.spatial import MANY_PEOPLE
 from bidsconn.testing import SCENARIOS, Scenario, null_cohort
 from bidsconn.testing.calibration import quick
 
-FEW = 3  # people: enough for the tests within people, and too few for those across them
 FOR_VERDICTS = 199  # permutations: with fewer, no p-value could survive a verdict's correction
 _btc = cache(btc_arrays)
 
@@ -53,7 +53,7 @@ def reassigned(seed):
     )
 
 
-def half_invented(seed, invented, patterns, subjects=FEW):
+def half_invented(seed, invented, patterns, subjects):
     """Some of btc's people, with their ``sc`` or their ``series`` invented on btc's centres."""
     arrays = _btc()
     rows = np.random.default_rng(seed).choice(len(arrays["sc"]), subjects, replace=False)
@@ -99,8 +99,8 @@ def real_regions(name):
     return atlas_from_image(data_folder() / "atlases" / file).regions
 
 
-def on_real_centres(seed, scenario, atlas):
-    return SCENARIOS[scenario].make(seed, regions=real_regions(atlas), subjects=FEW)
+def on_real_centres(seed, scenario, atlas, subjects):
+    return SCENARIOS[scenario].make(seed, regions=real_regions(atlas), subjects=subjects)
 
 
 WITHIN = ("coupling", "lasso", "communication", "deconvolution", "report")
@@ -165,24 +165,30 @@ def _between(name, names=BETWEEN):
     return Plan(SCENARIOS[name], names, options=BOTH_FEATURES)
 
 
-def _within(make, permutations=19):
+def _within(make, permutations=19, many=(1, 2, 3)):
+    """The null differs below `MANY_PEOPLE`: cohorts have that many in `many` of 4 turns, else 3."""
+
+    def sized(seed):
+        return make(seed, subjects=MANY_PEOPLE if seed // 4 % 4 in many else 3)
+
     options = {"lasso": {"test_regions": 24}, "deconvolution": {"baselines": ()}}
-    return Plan(Scenario(make, bears_on=("within",)), WITHIN, permutations, options)
+    return Plan(Scenario(sized, bears_on=("within",)), WITHIN, permutations, options)
 
 
 def _geometries(regions, atlas):
     """Each pattern on a simulated brain, and a smooth one on a real atlas of that size."""
     makers = {
-        f"{name} {regions}": SCENARIOS[name].using(regions=regions, subjects=FEW).make
+        f"{name} {regions}": SCENARIOS[name].using(regions=regions).make
         for name in ("distance", "smooth", "non-stationary")
     }
     makers[f"smooth on {atlas}"] = partial(on_real_centres, scenario="smooth", atlas=atlas)
-    return {title: _within(make) for title, make in makers.items()}
+    many = (1, 2, 3) if regions < 400 else (1,)
+    return {title: _within(make, many=many) for title, make in makers.items()}
 
 
 def _in_turn(plans):
     makers = [plan.scenario.make for plan in plans.values()]
-    return _within(lambda seed: makers[seed % len(makers)](seed))
+    return _within(lambda seed, subjects: makers[seed % len(makers)](seed))
 
 
 def _on_btc(invented, patterns, permutations=19):
@@ -208,8 +214,9 @@ NULLS = {
     "two sessions": _between("two sessions", ("association",)),
     "skewed": Plan(SCENARIOS["skewed"], ("association",), 99, ON_SC),
     "skewed sessions": Plan(SCENARIOS["skewed sessions"], ("association",), 99, ON_SC),
-    "no coordinates": _within(SCENARIOS["no coordinates"].using(subjects=FEW).make, FOR_VERDICTS),
+    "no coordinates": _within(SCENARIOS["no coordinates"].make, FOR_VERDICTS),
     **_geometries(68, "btc"),
+    "very smooth 68": _within(SCENARIOS["smooth"].using(width=60, kernel="gaussian").make),
     "100 regions": _in_turn(_AT_100),
     "400 regions": _in_turn(_AT_400),
     "btc series, distance SC": _on_btc("sc", "none", FOR_VERDICTS),

@@ -56,10 +56,12 @@ class Geometry:
     def eigenvectors(self) -> tuple[np.ndarray, np.ndarray]:
         """Moran's eigenvectors for patterns that are mirrored, and for those that are not.
 
-        The first column of each is the constant vector.
+        The first columns of each are the constant vector and the regions' `_places`. Residuals
+        have lost those, and would otherwise be correlated over all the other columns.
         """
         near, mirrored = (np.exp(-apart / self.reach) for apart in (self._apart, self._folded))
-        return _moran(near + mirrored), _moran(near)
+        fixed = np.linalg.qr(np.c_[np.ones(self.size), self._places.T])[0]
+        return _moran(near + mirrored, fixed), _moran(near, fixed)
 
     def residuals(
         self, edges: np.ndarray, controls: Sequence[np.ndarray] = (), *, hubs: bool = False
@@ -118,14 +120,20 @@ class Geometry:
         weights = np.exp(-0.5 * (self._folded / self.reach) ** 2)
         return weights / weights.sum(axis=1, keepdims=True)
 
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """How central each region is, and how crowded, around the means."""
+        places = np.array([self._apart.mean(axis=1), np.exp(-self._apart / self.reach).sum(axis=1)])
+        return places - places.mean(axis=1, keepdims=True)
+
     def _terms(self) -> np.ndarray:
         first, second = edge_indices(self.size)
         short = np.exp(-self.distances / (1.5 * self.reach))
         crossing = 1.0 * (self._sides[first] != self._sides[second])
         mirrored = np.exp(-to_edges(self._folded) / (0.75 * self.reach))
         terms = [*self.trend.terms(), crossing, crossing * short, crossing * mirrored]
-        for place in (self._apart.mean(axis=1), np.exp(-self._apart / self.reach).sum(axis=1)):
-            ends = place[first] + place[second] - 2 * place.mean()
+        for place in self._places:
+            ends = place[first] + place[second]
             terms += [ends, ends * short]
         return np.array(terms)
 
@@ -167,11 +175,12 @@ def _distances(points: np.ndarray) -> np.ndarray:
     return np.sqrt(sum(np.subtract.outer(axis, axis) ** 2 for axis in points.T))
 
 
-def _moran(kernel: np.ndarray) -> np.ndarray:
-    means = kernel.mean(axis=0)
-    centred = kernel - means - means[:, None] + means.mean()
-    # Less 1, it has the constant vector first, apart from all the others.
-    return np.linalg.eigh(centred - 1)[1].astype(np.float32)
+def _moran(kernel: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """The orthonormal `fixed` columns, and then the kernel's eigenvectors in what they leave."""
+    rest = np.eye(len(kernel)) - fixed @ fixed.T
+    # With negative eigenvalues they come first, in their order.
+    first = fixed * np.arange(-fixed.shape[1], 0) @ fixed.T
+    return np.linalg.eigh(rest @ kernel @ rest + first)[1].astype(np.float32)
 
 
 def _folded(centres: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -83,16 +83,31 @@ def chance_shifts(
     """
     fc, *patterns_left = geometry.residuals(np.vstack([fc, patterns]), controls, hubs=hubs)
     fc_spread, (mirrored, unmirrored) = geometry.spread(fc), geometry.eigenvectors
-    signs = np.vstack([np.ones(geometry.size, np.int8), flips(geometry.size, permutations, rng)])
-    sums = np.empty((3, len(signs), len(patterns)))
+    signs = flips(geometry.size, permutations, rng)
+    shifts = np.zeros((3, 1 + permutations, len(patterns)))
     for column, sc in enumerate(patterns_left):
         nulls = (mirrored, fc_spread), (unmirrored, fc_spread), (mirrored, 1 / geometry.spread(sc))
         for row, (vectors, spread) in enumerate(nulls):
             products = _spectrum(sc * spread, vectors) * _spectrum(fc / spread, vectors) / 2
-            for start in range(0, len(signs), DRAWS_AT_ONCE):
-                some = signs[start : start + DRAWS_AT_ONCE].astype(np.float32)
-                sums[row, start : start + len(some), column] = np.vecdot(some @ products, some)
-    return sums - sums[:, :1]
+            np.fill_diagonal(products, 0)  # no flip changes these
+            drawn = _widening(products) * _flipped_sums(products, signs)
+            shifts[row, 1:, column] = drawn - products.sum()
+    return shifts
+
+
+def _flipped_sums(products: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    batches = np.split(signs, range(DRAWS_AT_ONCE, len(signs), DRAWS_AT_ONCE))
+    return np.concatenate([np.vecdot(some @ products, some) for some in batches])
+
+
+def _widening(products: np.ndarray) -> float:
+    """√(1 + 1/k), for a sum in which k terms count.
+
+    Very smooth patterns leave few. The eigenvectors never make those quite uncorrelated, so the
+    unflipped sum is too often the largest: unwidened, a fifth of such nulls are rejected.
+    """
+    squares = to_edges(products).astype(float) ** 2
+    return float(np.sqrt(1 + (squares @ squares) / (squares.sum() ** 2 or 1)))
 
 
 def most_cautious(nulls: np.ndarray, tie: float) -> PermutationTest:
