@@ -100,7 +100,9 @@ def real_regions(name):
 
 
 def on_real_centres(seed, scenario, atlas, subjects):
-    return SCENARIOS[scenario].make(seed, regions=real_regions(atlas), subjects=subjects)
+    return SCENARIOS[scenario].make(
+        seed, regions=real_regions(atlas), subjects=subjects, groups=False
+    )
 
 
 WITHIN = ("coupling", "lasso", "communication", "deconvolution", "report")
@@ -178,7 +180,7 @@ def _within(make, permutations=19, many=(1, 2, 3)):
 def _geometries(regions, atlas):
     """Each pattern on a simulated brain, and a smooth one on a real atlas of that size."""
     makers = {
-        f"{name} {regions}": SCENARIOS[name].using(regions=regions).make
+        f"{name} {regions}": SCENARIOS[name].using(regions=regions, groups=False).make
         for name in ("distance", "smooth", "non-stationary")
     }
     makers[f"smooth on {atlas}"] = partial(on_real_centres, scenario="smooth", atlas=atlas)
@@ -214,9 +216,11 @@ NULLS = {
     "two sessions": _between("two sessions", ("association",)),
     "skewed": Plan(SCENARIOS["skewed"], ("association",), 99, ON_SC),
     "skewed sessions": Plan(SCENARIOS["skewed sessions"], ("association",), 99, ON_SC),
-    "no coordinates": _within(SCENARIOS["no coordinates"].make, FOR_VERDICTS),
+    "no coordinates": _within(SCENARIOS["no coordinates"].using(groups=False).make, FOR_VERDICTS),
     **_geometries(68, "btc"),
-    "very smooth 68": _within(SCENARIOS["smooth"].using(width=60, kernel="gaussian").make),
+    "very smooth 68": _within(
+        SCENARIOS["smooth"].using(width=60, kernel="gaussian", groups=False).make
+    ),
     "100 regions": _in_turn(_AT_100),
     "400 regions": _in_turn(_AT_400),
     "btc series, distance SC": _on_btc("sc", "none", FOR_VERDICTS),

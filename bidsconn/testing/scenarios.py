@@ -79,7 +79,9 @@ def null_cohort(seed: int, **recipe: Any) -> Cohort:
     return simulation.cohort(**_settings(seed), **named)
 
 
-def brain_cohort(seed: int, *, coordinates: bool = True, **recipe: Any) -> Cohort:
+def brain_cohort(
+    seed: int, *, coordinates: bool = True, groups: bool = True, **recipe: Any
+) -> Cohort:
     """A cohort on a brain's geometry, with no option but its groups. `recipe` is `Unrelated`'s."""
     people = Unrelated(seed, **recipe)
     return Cohort.from_arrays(
@@ -88,7 +90,7 @@ def brain_cohort(seed: int, *, coordinates: bool = True, **recipe: Any) -> Cohor
         regions=people.atlas if coordinates else Regions(people.atlas.names),
         phenotypes=people.phenotypes,
         tr=TR,
-        **_settings(seed),
+        **_settings(seed) | ({} if groups else {"group_column": None}),
     )
 
 

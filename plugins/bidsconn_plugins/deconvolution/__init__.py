@@ -52,7 +52,7 @@ class FeiziOptions:
 class Options:
     """Options of the analysis ``deconvolution``."""
 
-    permutations: int = option(500, "relabellings of regions, and at most as many of groups", ge=19)
+    permutations: int = option(500, "spatial surrogates, and permutations of groups", ge=19)
     stop_early: bool = option(True, "stop permuting groups once the answer is plain")
     baselines: tuple[str, ...] = option(
         ("pearsoncorrelation",), "other fMRI measures to score against measured SC"
