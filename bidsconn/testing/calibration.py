@@ -32,7 +32,7 @@ def rejection_rates(
     Returns, per analysis and test, the `cohorts` that gave a value and the `rate` at which it was a
     discovery: a p-value of at most 0.05, or a ``*_significant`` count above 0. A test's `key` is
     that of the summary, or the label of a finding. Tests for which the scenario is no null are left
-    out. An option named ``permutations`` is 99 unless it is given.
+    out. An option named ``permutations`` or ``surrogates`` is 99 unless it is given.
     """
     records = [
         (installed().analysis(analysis) if isinstance(analysis, str) else analysis, options)
@@ -73,5 +73,5 @@ def quick(
     analysis: Analysis, options: Mapping[str, Any], permutations: int = PERMUTATIONS
 ) -> dict[str, Any]:
     """Options with few permutations, which change a test's power but not its level."""
-    has_option = any(entry.name == "permutations" for entry in fields(analysis.options))
-    return {"permutations": permutations, **options} if has_option else dict(options)
+    counts = {entry.name for entry in fields(analysis.options)} & {"permutations", "surrogates"}
+    return dict.fromkeys(sorted(counts), permutations) | dict(options)

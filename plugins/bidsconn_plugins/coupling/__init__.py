@@ -9,9 +9,8 @@ from bidsconn import Analysis, hookimpl, option
 
 @dataclass(frozen=True)
 class Options:
-    permutations: int = option(
-        1000, "spatial surrogates, and permutations of people", ge=19, le=100_000
-    )
+    permutations: int = option(1000, "permutations of people", ge=19, le=100_000)
+    surrogates: int = option(4999, "spatial surrogates, within people", ge=19, le=100_000)
     edge_test: Literal["spearman", "hsic", "mi"] = option(
         "spearman", "the test of each edge across people; mi is mutual information"
     )

@@ -112,7 +112,7 @@ def _spatial_tests(
             total / max(1, np.isfinite(people[name]).sum()),
             fc if over_edges else sizes,
             cohort.regions,
-            options.permutations,
+            options.surrogates,
             context.rng("coupling", "flips"),
             value=float(mean(people[name])),
             controls=() if over_edges else controls,

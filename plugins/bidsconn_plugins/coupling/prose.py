@@ -93,7 +93,7 @@ def methods(cohort: Cohort, options: Options, has_across: bool) -> str:
     if not why_untestable(cohort.regions):
         sentences.append(
             "The part of each mean over people that is due to the pattern that people share was "
-            f"compared (one-sided) with {options.permutations:,} {spatial.METHODS}."
+            f"compared (one-sided) with {options.surrogates:,} {spatial.METHODS}."
         )
     sentences.append(
         "Regional coupling (Baum et al. 2020) was Spearman's correlation over a region's "
