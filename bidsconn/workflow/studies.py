@@ -202,7 +202,7 @@ def _with_quality(phenotypes: Phenotypes, members: Members) -> pd.DataFrame:
         motion = np.array([run.mean_fd for run in runs], float)
         rows.append((volumes.sum(), motion @ volumes / volumes.sum()) if runs else (np.nan, np.nan))
     for name, values in zip(("n_volumes", "mean_fd"), np.transpose(rows), strict=True):
-        if not np.isnan(values).all():
+        if name == "n_volumes" or not np.isnan(values).all():
             known = pd.Series(values, table.index)
             table[name] = known.fillna(table[name]) if name in table else known
     return table
