@@ -26,6 +26,7 @@ nav:
       - Python API: python.md
   - Methods:
       - Connectivity and cohorts: methods/cohorts.md
+      - Chance within a person: methods/geometry.md
       - Coupling: methods/coupling.md
       - Independence: methods/independence.md
       - Lasso: methods/lasso.md

@@ -46,6 +46,12 @@ def test_the_python_tutorial(tmp_path, monkeypatch, cli):
     assert len(code[0].splitlines()) < 20 and Path("coupling.png").stat().st_size > 10_000
 
 
+def test_the_spatial_test_of_the_methods_page():
+    names = {}
+    exec(blocks("methods/geometry.md", "python")[0], names)
+    assert names["test"].p < 0.05
+
+
 def test_the_guides_three_hooks(tmp_path):
     module, registry = ModuleType(__name__), Registry()
     exec("\n".join(blocks("plugins.md", "python")), vars(module))
