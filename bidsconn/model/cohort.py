@@ -131,8 +131,11 @@ class Cohort:
     @cached_property
     def adjustment(self) -> Adjustment:
         """The columns behind `design`, and the defaults that were dropped."""
-        roles = self._study.roles
-        return Adjustment.of(self.phenotypes, roles, roles.group_column)
+        return Adjustment.of(self.phenotypes, self._study.roles, self._tested)
+
+    @property
+    def _tested(self) -> str | None:
+        return self._study.roles.group_column if "groups" in self._needs else None
 
     def adjustment_for(self, column: str) -> Adjustment:
         """The columns behind `design_for`: those that fit the people who have a value."""
@@ -143,7 +146,7 @@ class Cohort:
     def design(self) -> Design:
         """The covariates, sites and families: adjust, permute and split through it.
 
-        It never holds the group column. To test another column, use `design_for`.
+        Where groups are a need, it never holds their column. To test another, use `design_for`.
         """
         self._adjustments.append(self.adjustment)
         return self.adjustment.design
@@ -170,9 +173,10 @@ class Cohort:
         labels = study.group_labels[self._draw.people]
         if (labels < 0).any():
             raise Lacking("not everyone is in one of two groups", "Select with having('groups').")
-        self.adjustment.check_separable(pd.Series(labels, dtype=float))
+        column = str(study.roles.group_column)
+        self.adjustment_for(column).check_separable(pd.Series(labels, dtype=float))
         names = study.roles.group_names(study.phenotypes)
-        return Groups(str(study.roles.group_column), *names, labels)
+        return Groups(column, *names, labels)
 
     @property
     def session(self) -> str | None:
@@ -265,7 +269,7 @@ class Cohort:
 
     def shared(self, name: str, compute: Callable[[], T]) -> T:
         """What several analyses need of these people and regions, computed by the first to ask."""
-        key = self._key("shared", name, {})
+        key = self._key("shared", (name, self._tested), {})
         if key not in self._study.cache:
             self._study.cache[key] = compute()
         return self._study.cache[key]
@@ -326,7 +330,7 @@ class Cohort:
     def _run(self, analysis: Analysis, overrides: Mapping[str, Any]) -> Result:
         study = self._study
         options = study.choices.options_of(analysis, overrides)
-        key = self._key("result", (analysis.name, analysis.run), {"options": options})
+        key = self._key("result", (analysis.name, analysis.run, self._tested), {"options": options})
         start = len(study.consulted)
         if key not in study.cache:
             with single_threaded():

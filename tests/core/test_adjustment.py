@@ -51,7 +51,11 @@ ALL = ["Age", "GENDER=2", "mean_fd"]
     ],
 )
 def test_each_option_replaces_its_own_default(settings, expected):
-    assert used(cohort_of(**settings).design) == expected
+    cohort = cohort_of(**settings)
+    if "group_column" in settings:
+        assert used(cohort.design) == used(cohort_of().design)  # SC against FC keeps them all
+        cohort = cohort.having("groups")
+    assert used(cohort.design) == expected
 
 
 def test_none_does_not_mix_with_columns():

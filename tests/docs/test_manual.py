@@ -38,7 +38,7 @@ def test_getting_started(tmp_path):
 
 def test_the_python_tutorial(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
-    cli("simulate", "study", "--subjects", "8", "--regions", "16")
+    cli("simulate", "study", "--subjects", "8", "--regions", "32")
     cli("study", "out", "participant", "--no-reports")
     code = blocks("python.md", "python")
     Path("tutorial.py").write_text("\n".join(code))

@@ -26,7 +26,7 @@ def test_a_stored_output_gives_its_numbers_again(version, tmp_path, cli):
     assert cli(tmp_path / "in", output, "group", "--analyses", "coupling", "--no-reports")[0] == 0
     again = json.loads(path.read_text())
     for key in ("n_participants", "n_regions", "edge_r", "roi_r"):
-        assert again[key] == pytest.approx(stored[key], rel=1e-9)
+        assert again[key] == pytest.approx(stored[key], rel=1e-6)  # stored from single precision
 
 
 def test_a_later_format_is_refused(tmp_path):

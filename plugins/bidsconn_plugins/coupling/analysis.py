@@ -84,8 +84,8 @@ def _findings(cohort: Cohort, within: Within, across: Across | None) -> dict[str
     """The headline statistics that are defined."""
 
     def finding(name: str, test: PermutationTest, detail: str, **more: Any) -> Finding:
-        values = prose.LABELS[name], test.value, test.null, test.p, "dependence", detail
-        return Finding(*values, small_below=SMALL_R, **more)
+        values = prose.LABELS[name], test.value, test.null, test.p
+        return Finding(*values, "dependence", detail, small_below=SMALL_R, **more)
 
     findings = {
         name: finding(name, within.tests[name], detail, untestable=why_untestable(cohort.regions))

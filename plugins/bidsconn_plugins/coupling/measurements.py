@@ -88,7 +88,7 @@ def measure_within(cohort: Cohort, options: Options, context: Context) -> Within
     names = (*within.STATISTICS, "edge_r_mismatched", "edge_r_distance")
     scalars, regional = np.hsplit(np.vstack([rows for rows, _ in parts]), [len(names)])
     people = dict(zip(names, scalars.T, strict=True))
-    *weights, sizes = sum(total for _, total in parts)
+    *weights, sizes = np.sum([total for _, total in parts], axis=0)
     tests = _spatial_tests(cohort, people, weights, sizes / n, options, context)
     degree = to_matrix((sc != 0).mean(axis=0)).sum(axis=1)
     return Within(tests, people, regional, _rank_chance(cohort, lineup, options, context), degree)

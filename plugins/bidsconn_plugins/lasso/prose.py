@@ -49,8 +49,18 @@ def findings(
             "How much better a region's activity is predicted by its structural neighbours than "
             f"by {VARIANTS[control]} (gain in held-out R²)"
         )
-        values = test.value, test.null, test.p, "function_from_structure", f"{detail}."
-        gains.append(Finding(label, *values, small_below=SMALL_R2, untestable=untestable))
+        gains.append(
+            Finding(
+                label,
+                test.value,
+                test.null,
+                test.p,
+                "function_from_structure",
+                f"{detail}.",
+                small_below=SMALL_R2,
+                untestable=untestable,
+            )
+        )
     label = "Share of a region's activity that all other regions predict (held-out R²)"
     r2 = summary["r2_lasso"]
     below = "Below 0, the prediction is further off than the series' own mean."
