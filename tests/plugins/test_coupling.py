@@ -84,7 +84,9 @@ def test_planted_coupling_is_found_and_drawn(result):
 
 def test_sc_and_fc_that_only_fall_with_distance_are_not_coupled():
     cohorts = (brain_cohort(seed, subjects=10, regions=30, patterns="none") for seed in range(20))
-    summaries = [cohort.run("coupling", permutations=19, surrogates=19).summary for cohort in cohorts]
+    summaries = [
+        cohort.run("coupling", permutations=19, surrogates=19).summary for cohort in cohorts
+    ]
     for name in ("edge_r", "roi_r"):
         assert min(summary[name] for summary in summaries) > 0.2
         assert sum(summary[f"{name}_p"] <= 0.05 for summary in summaries) <= 3
