@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from benchmarks import intervals
 from bidsconn import Context, edge_indices, to_matrix
 from bidsconn.stats import Design
-from bidsconn_plugins.association import linear, network, resampling
+from bidsconn_plugins.association import linear, network, resampling, scale
 from bidsconn_plugins.association.reliability import intraclass
 
 GROUPS = (np.arange(36) < 11).astype(float)
@@ -107,6 +107,15 @@ def test_intervals_cover_on_heavy_tails(rng, shape):
     shares = [share for _, share in intervals.association(intervals.SHAPES[shape], GROUPS, rng)]
     assert min(shares) >= 0.92
     assert np.mean(shares) < 0.98
+
+
+def test_a_lone_skewed_column_is_told_from_a_normal_one(rng):
+    def share(draws):
+        return np.mean([scale.takes_logs([values], "auto", "") for values in draws])
+
+    noise = rng.normal(size=(200, 36, 1))
+    assert share(np.exp(0.6 * noise)) > 0.9
+    assert share(10 + noise) < 0.05
 
 
 def test_intraclass_correlations_are_those_of_the_analysis_of_variance(rng):

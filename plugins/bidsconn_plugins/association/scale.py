@@ -15,8 +15,10 @@ from bidsconn_plugins.association.linear import Contrast, column_blocks, complet
 
 # The mean skewness of the columns must pass this, by a margin for its sampling error.
 LEAST_SKEWNESS = 0.2
+# Amounts with this coefficient of variation are seldom normal, and get the benefit of the doubt.
+WIDE_VARIATION = 0.3
 # Estimates of what spread explains are multiplied by these, to cover their own error.
-VARIANCE_MARGIN, GAP_MARGIN = 2, 3
+VARIANCE_MARGIN, GAP_MARGIN = 2, 4
 
 
 def takes_logs(sessions: Sequence[np.ndarray], scale: str, name: str) -> bool:
@@ -32,22 +34,22 @@ def takes_logs(sessions: Sequence[np.ndarray], scale: str, name: str) -> bool:
 
 def _is_skewed(sessions: Sequence[np.ndarray]) -> bool:
     """Whether the columns have a long right tail, on average. It sees no phenotype."""
-    skewness = np.concatenate(
-        [_skewness(values[:, block]) for values in sessions for block in column_blocks(values)]
-    )
+    shapes = [_shapes(values[:, block]) for values in sessions for block in column_blocks(values)]
+    skewness, variation = np.hstack(shapes)
     if not len(skewness):
         return False
-    error = np.sqrt(6 / (len(sessions[0]) * len(skewness)))
-    return bool(skewness.mean() > LEAST_SKEWNESS + 1.645 * error)
+    doubt = 1.645 * np.sqrt(6 / (len(sessions[0]) * len(skewness)))
+    margin = -doubt if variation.mean() > WIDE_VARIATION else doubt
+    return bool(skewness.mean() > LEAST_SKEWNESS + margin)
 
 
-def _skewness(values: np.ndarray) -> np.ndarray:
-    """Of the columns with more than two values: a logarithm does nothing for the others."""
+def _shapes(values: np.ndarray) -> np.ndarray:
+    """Skewness and coefficient of variation; not of two-valued columns, which no log changes."""
     between = (values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))
     varied = values[:, between.any(axis=0)]
-    centred = varied - np.nanmean(varied, axis=0)
-    squares = centred**2
-    return np.nanmean(squares * centred, axis=0) / np.nanmean(squares, axis=0) ** 1.5
+    means, deviations = np.nanmean(varied, axis=0), np.nanstd(varied, axis=0)
+    scores = (varied - means) / deviations
+    return np.array([np.nanmean(scores**2 * scores, axis=0), deviations / means])
 
 
 def logarithms(sessions: Sequence[np.ndarray]) -> list[np.ndarray]:
