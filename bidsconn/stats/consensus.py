@@ -111,9 +111,11 @@ def consensus_strengths(
 
 
 def describe_adjustment(design: Design) -> str:
-    """Word, for a methods paragraph, an adjustment `with_squares` and matched permutations."""
-    curved = design.with_squares().dof < design.dof
-    squares = " Continuous covariates also entered as squares." * curved
+    """Word, for a methods paragraph, an adjustment with squares and matched permutations."""
+    squares = ""
+    if design.with_squares().dof < design.dof:
+        acting = "" if design.dof >= matching.AMPLE_DOF else " that acted on SC"
+        squares = f" Continuous covariates{acting} also entered as squares."
     fitted = " The adjustment was fitted on training participants." * (design.dof < design.n - 1)
     return matching.describe(design) + squares + fitted
 

@@ -70,6 +70,13 @@ def influential(design: Design, guide: np.ndarray) -> np.ndarray:
     return np.array(found, bool)
 
 
+def with_squares_of(design: Design, which: np.ndarray) -> Design:
+    """The design that also adjusts for the squares of the covariates in a mask."""
+    curves = Design(design.n, design.covariates[:, which]).with_squares().covariates
+    both = np.c_[design.covariates[:, ~which], curves]
+    return Design(design.n, both, sites=design.sites, families=design.families)
+
+
 def sampled(guide: np.ndarray) -> np.ndarray:
     """As many of a guide's features as matching looks at, evenly spaced."""
     return guide[:, :: -(-guide.shape[1] // GUIDE_FEATURES)]

@@ -11,7 +11,7 @@ import numpy as np
 from bidsconn import Cohort, Context, Result, Skip
 from bidsconn.stats import Design, PermutationTest
 from bidsconn.stats.consensus import consensus_strengths, scaled_residuals, strengths
-from bidsconn.stats.matching import matched
+from bidsconn.stats.matching import influential, matched, with_squares_of
 from bidsconn.stats.wiring import own_wiring
 from bidsconn_plugins.cca import Options
 from bidsconn_plugins.cca.results import Classical, Sparse, describe
@@ -39,7 +39,8 @@ Division = tuple[list[Training], list[np.ndarray]]
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Run sparse CCA, and classical CCA where there are enough people."""
-    design, everyone = cohort.design.with_squares(), np.arange(len(cohort))
+    sc_sums, everyone = strengths(cohort.sc.edges), np.arange(len(cohort))
+    design = with_squares_of(cohort.design, influential(cohort.design, sc_sums))
     repeats = options.repeats or min(MOST_REPEATS, ceil(ENOUGH_SCORES / len(cohort)))
     rng = context.rng("cca", "folds")
     folds = [[test for _, test in design.folds(options.folds, rng)] for _ in range(repeats)]
@@ -62,7 +63,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         )
     remaining = iter(rest)
     divisions = [(list(islice(remaining, len(omitted))), parts) for parts in folds]
-    strata = matched(cohort.design, strengths(cohort.sc.edges))
+    strata = matched(cohort.design, sc_sums)
     permuted = strata.permutations(options.permutations, context.rng("cca", "permutations"))
     orders = np.vstack([everyone, permuted])
     pairs = min(options.pairs, len(cohort.regions), dof - 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bidsconn import Skip
 from bidsconn.stats import Design
-from bidsconn.stats.matching import influential, matched, sampled
+from bidsconn.stats.matching import influential, matched, sampled, with_squares_of
 
 LEAST_DOF = 5
 # The covariates' squares are removed too, if that leaves this many degrees of freedom per column.
@@ -28,9 +28,8 @@ class Adjustment:
         self._rotated: Design | None = None
         self.has_squares = self.has_strata = False
         if design.dof < design.n - len(design.site_names):
-            guarded = design.covariates[:, influential(design, guide)]
-            both = np.c_[design.covariates, Design(design.n, guarded).with_squares().covariates]
-            curved = Design(design.n, both, sites=design.sites, families=design.families)
+            which = influential(design, guide)
+            guarded, curved = design.covariates[:, which], with_squares_of(design, which)
             self.has_strata = bool(guarded.size)
             columns = design.n - curved.dof - len(design.site_names)
             self.has_squares = design.dof > curved.dof >= max(LEAST_DOF, DOF_PER_COLUMN * columns)

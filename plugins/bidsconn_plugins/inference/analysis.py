@@ -12,7 +12,7 @@ from bidsconn.stats.consensus import (
     scaled_residuals,
     strengths,
 )
-from bidsconn.stats.matching import matched
+from bidsconn.stats.matching import influential, matched, with_squares_of
 from bidsconn.stats.wiring import own_wiring
 from bidsconn_plugins.inference import Options
 from bidsconn_plugins.inference.prediction import Scores, draw_split, own_mask_sums, predict
@@ -24,14 +24,15 @@ VALUES_PER_TASK = 2**22
 
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Predict in both directions, with FC summed over the consensus and over own edges."""
-    design, sc, fc = cohort.design.with_squares(), cohort.sc.edges, cohort.fc.edges
+    sc, fc = cohort.sc.edges, cohort.fc.edges
+    sc_sums, incident = strengths(sc), incident_edges(sc.shape[1])
+    design = with_squares_of(cohort.design, influential(cohort.design, sc_sums))
     rng = context.rng("inference", "splits")
     splits = [
         draw_split(design, options.test_share, options.folds, rng) for _ in range(options.repeats)
     ]
     trained = [split.train for split in splits]
     fc_sums = consensus_strengths(sc, fc, trained, options.prevalence, options.density)
-    sc_sums, incident = strengths(sc), incident_edges(sc.shape[1])
     strata = matched(cohort.design, sc_sums)
     permuted = strata.permutations(options.permutations, context.rng("inference", "permutations"))
     orders = np.vstack([np.arange(design.n), permuted])
