@@ -35,6 +35,10 @@ if TYPE_CHECKING:
     from bidsconn.model.participant import Participant as Participant
     from bidsconn.model.regions import Atlas as Atlas
     from bidsconn.model.regions import Regions as Regions
+    from bidsconn.model.result import SMALL_AUC as SMALL_AUC
+    from bidsconn.model.result import SMALL_D as SMALL_D
+    from bidsconn.model.result import SMALL_R as SMALL_R
+    from bidsconn.model.result import SMALL_R2 as SMALL_R2
     from bidsconn.model.result import Feature as Feature
     from bidsconn.model.result import Figure as Figure
     from bidsconn.model.result import Finding as Finding
@@ -64,7 +68,17 @@ _EXPORTS = {
     "model.matrices": ["Matrices"],
     "model.participant": ["Participant"],
     "model.regions": ["Atlas", "Regions"],
-    "model.result": ["Feature", "Figure", "Finding", "Result", "Table"],
+    "model.result": [
+        "SMALL_AUC",
+        "SMALL_D",
+        "SMALL_R",
+        "SMALL_R2",
+        "Feature",
+        "Figure",
+        "Finding",
+        "Result",
+        "Table",
+    ],
     "model.runs": ["Run"],
     "plugin.hooks": ["hookimpl"],
     "plugin.options": ["option"],

@@ -42,6 +42,8 @@ class Adjustment:
         Why each column that would otherwise be used is not.
     given
         The sites and covariates, used or dropped, before any gap was filled.
+    outcome
+        The values of `tested`.
     """
 
     tested: str | None
@@ -52,6 +54,7 @@ class Adjustment:
     unasked: list[str] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)
     given: dict[str, pd.Series] = field(default_factory=dict)
+    outcome: pd.Series | None = None
 
     @classmethod
     def of(
@@ -64,6 +67,10 @@ class Adjustment:
         """Choose the columns for a test of `tested` in the people of a mask (default: all)."""
         among = np.ones(len(phenotypes), bool) if among is None else among
         chosen = cls(tested, pd.DataFrame(index=phenotypes.index))
+        if tested:
+            is_factor = roles.is_factor(phenotypes, tested) or tested == roles.group_column
+            column = phenotypes[tested].where(among)
+            chosen.outcome = defaults.categories(column) if is_factor else column.astype(float)
         chosen.covariates = [name for name in named(*roles.covariates) if name != tested]
         chosen.site_column = next(iter(named(roles.site_column)), None)
         chosen.family_column = next(iter(named(roles.family_column)), None)
@@ -182,13 +189,13 @@ class Adjustment:
             if name in without:
                 continue
             values = self.values[name]
-            if values.dtype == float:
-                columns[name] = values
-            else:
-                columns |= {f"{name}={level}": values == level for level in sorted({*values})[1:]}
+            coded = {name: values}
+            if values.dtype != float:
+                coded = {f"{name}={level}": values == level for level in sorted({*values})[1:]}
+            columns |= {label: self._expected_in_gaps(name, own) for label, own in coded.items()}
         sites = families = None
         if self.site_column and self.site_column not in without:
-            sites = self.values[self.site_column].to_numpy(str)
+            sites = self._sites(self.site_column)
         if self.family_column:
             families = [own or f"\t{n}" for n, own in enumerate(self.values[self.family_column])]
         return Design(
@@ -198,6 +205,29 @@ class Adjustment:
             families=families,
             covariate_names=list(columns),
         )
+
+    def _expected_in_gaps(self, name: str, coded: pd.Series) -> np.ndarray:
+        """Where a default is missing, what the tested variable and the site predict of it.
+
+        One value for everyone would leave a difference between the groups in those people.
+        """
+        values, missing = coded.to_numpy(float, copy=True), self.given[name].isna().to_numpy()
+        if missing.any():
+            known = [self.outcome, *(self.values[site] for site in named(self.site_column))]
+            table = pd.concat([pd.Series(1.0, coded.index), *known], axis=1, ignore_index=True)
+            numbers = pd.get_dummies(table, dtype=float).where(np.isfinite)
+            predictors = numbers.fillna(numbers.mean()).fillna(0).to_numpy()
+            slopes = np.linalg.lstsq(predictors[~missing], values[~missing])[0]
+            values[missing] = predictors[missing] @ slopes
+        return values
+
+    def _sites(self, column: str) -> np.ndarray:
+        """People of unknown sites may be from any, so they are compared only within their group."""
+        sites = self.values[column]
+        if self.outcome is not None and self.outcome.dtype != float:
+            is_unknown = self.given[column].isna() & (sites == "other")
+            sites = sites.mask(is_unknown, "other, " + self.outcome.astype(str))
+        return sites.to_numpy(str)
 
     def _flags(self, without: Collection[str]) -> str:
         """The options that name the defaults in use, but for some."""

@@ -128,6 +128,11 @@ class Cohort:
             return self.phenotypes[column].astype(float).where(np.isfinite)
         return pd.Series(texts, self.phenotypes.index, dtype=object).mask(texts == "")
 
+    @property
+    def group_column(self) -> str | None:
+        """The column that holds the groups, if one was named."""
+        return self._study.roles.group_column
+
     @cached_property
     def adjustment(self) -> Adjustment:
         """The columns behind `design`, and the defaults that were dropped."""
@@ -135,7 +140,7 @@ class Cohort:
 
     @property
     def _tested(self) -> str | None:
-        return self._study.roles.group_column if "groups" in self._needs else None
+        return self.group_column if "groups" in self._needs else None
 
     def adjustment_for(self, column: str) -> Adjustment:
         """The columns behind `design_for`: those that fit the people who have a value."""

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
     from bidsconn.model.adjustment import Adjustment
 
+# Leads over chance under which a correlation, an R², an AUC and Cohen's d are called small.
+SMALL_R, SMALL_R2, SMALL_AUC, SMALL_D = 0.05, 0.01, 0.06, 0.2
+
 # The questions that open the group report.
 Topic = Literal["phenotype", "dependence", "function_from_structure", "structure_from_function"]
 
@@ -82,6 +85,8 @@ class Finding:
         A significant value is bad news about the data, as motion in FC is: a warning, no finding.
     untestable
         Why these data allow no test, as without coordinates. Its question is then left unclear.
+    alternative
+        Another explanation, which its test leaves open. A "yes" that rests on it says so.
     """
 
     label: str
@@ -94,6 +99,7 @@ class Finding:
     small_below: float = 0
     harmful: bool = False
     untestable: str = ""
+    alternative: str = ""
 
     @property
     def significant(self) -> bool:

@@ -93,7 +93,7 @@ def _reply(findings: list[Judged], *, says_where: bool) -> tuple[Verdict, str]:
     obstacles = [f"{reason[0].upper()}{reason[1:].rstrip('.')}." for reason in reasons]
     if any(judged.survives for judged in tests):
         where = [_where(findings)] if says_where else []
-        return "yes", " ".join([*where, _count(tests), *obstacles])
+        return "yes", " ".join([*where, _count(tests), *_alternatives(tests), *obstacles])
     if obstacles:
         return "unclear", " ".join([*obstacles, _count(tests)] if tests else obstacles)
     if tests:
@@ -108,6 +108,12 @@ def _count(tests: list[Judged]) -> str:
     text = f"{survivors} of {len(tests)} tests beat chance after correcting for their number"
     lucky = sum(judged.finding.significant for judged in tests)
     return f"{text} ({lucky} had p ≤ {ALPHA} before)." if lucky and not survivors else f"{text}."
+
+
+def _alternatives(tests: list[Judged]) -> list[str]:
+    """Other explanations, unless some surviving finding leaves none open."""
+    others = dict.fromkeys(judged.finding.alternative for judged in tests if judged.survives)
+    return [] if "" in others else list(others)
 
 
 def _where(findings: list[Judged]) -> str:

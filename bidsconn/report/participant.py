@@ -13,7 +13,7 @@ from bidsconn.derivatives.figures import try_svg
 from bidsconn.model.edges import to_edges
 from bidsconn.model.participant import Participant
 from bidsconn.model.regions import Atlas, Regions
-from bidsconn.model.result import Figure, Finding
+from bidsconn.model.result import SMALL_R, Figure, Finding
 from bidsconn.stats.geometry import why_untestable
 from bidsconn.stats.spatial import edge_coupling
 
@@ -64,7 +64,7 @@ def _relate(fc: np.ndarray, sc: np.ndarray, regions: Regions, context: Context) 
         f"Chance is {DRAWS} spatial surrogates, which keep distance, smoothness and each region's "
         "own level."
     )
-    return Finding(label, test.value, float(test.null), test.p, detail=detail, small_below=0.05)
+    return Finding(label, test.value, float(test.null), test.p, detail=detail, small_below=SMALL_R)
 
 
 def _draw(fc: np.ndarray | None, sc: np.ndarray | None) -> matplotlib.figure.Figure:

@@ -141,13 +141,16 @@ def lone_tests(
     draw: Callable[[slice], np.ndarray],
     permutations: int,
     first: int = FIRST_DRAWS,
+    *,
+    tie: ArrayLike = 0,
 ) -> list[PermutationTest]:
     """Test a few statistics that are drawn together, each on its own, until all are settled.
 
-    Given a slice of the permutations, `draw` returns (draws, statistics). P-values are counted.
-    One that settles beyond the reach of the remaining draws is the smallest that they could give.
+    Given a slice of the permutations, `draw` returns (draws, statistics); those within `tie` of a
+    statistic reach it. P-values are counted, but for one that the fitted tail puts a thousand times
+    beyond the reach of all `permutations`: it stops early, with the smallest that they could give.
     """
-    lowered = observed - 1e-5 * np.abs(observed)  # sums may be in single precision
+    lowered = observed - np.asarray(tie) - 1e-5 * np.abs(observed)  # sums may be single precision
     null = np.empty((0, len(observed)))
     for some in rounds(permutations, first):
         null = np.vstack([null, draw(some)])

@@ -26,6 +26,10 @@ METHODS = (
     "spatial surrogates (random sign flips of Moran eigenvectors) that keep the trends of SC and "
     "FC with distance, hemisphere and position, their smoothness and their symmetry"
 )
+HUBS = (
+    "It rests on regions that are strong in both SC and FC, which the regions' sizes could also "
+    "explain."
+)
 
 
 def spatial_test(

@@ -221,8 +221,18 @@ METHODS = (
 
 
 def own_wiring(cohort: Cohort, context: Context) -> OwnWiring:
-    """The cohort's `wiring_test`, computed once for all analyses."""
-    test = partial(wiring_test, cohort.sc.edges, cohort.fc.edges, cohort.design, context)
+    """The cohort's `wiring_test`, within any groups, computed once for all analyses.
+
+    Patients who differ from controls in both SC and FC are no evidence on anyone's own wiring.
+    """
+    design = cohort.design
+    if cohort.group_column:
+        groups = cohort.variable(cohort.group_column).astype(str).to_numpy(str)
+        indicators = groups[:, None] == np.unique(groups)[1:]
+        covariates = np.c_[design.covariates, indicators]
+        within_groups = Design(design.n, covariates, sites=design.sites, families=design.families)
+        design = within_groups if within_groups.dof >= LEAST_DOF else design
+    test = partial(wiring_test, cohort.sc.edges, cohort.fc.edges, design, context)
     return cohort.shared("own wiring", test)
 
 

@@ -28,7 +28,10 @@ class Outcome:
         return self.fault is None
 
     def __str__(self) -> str:
-        line = f"{'ok  ' if self.passed else 'FAIL'}  {self.name}: {self.check}"
+        status = "ok" if self.passed else "FAIL"
+        if self.note.startswith("not tested"):
+            status = "skip"
+        line = f"{status:<4}  {self.name}: {self.check}"
         remark = self.fault or self.note
         return f"{line}\n      {remark}" if remark else line
 

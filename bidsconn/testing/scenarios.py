@@ -80,15 +80,19 @@ def null_cohort(seed: int, **recipe: Any) -> Cohort:
 
 
 def brain_cohort(
-    seed: int, *, coordinates: bool = True, groups: bool = True, **recipe: Any
+    seed: int, *, coordinates: bool = True, groups: bool = True, gaps: float = 0, **recipe: Any
 ) -> Cohort:
-    """A cohort on a brain's geometry, with no option but its groups. `recipe` is `Unrelated`'s."""
+    """A cohort on a brain's geometry, with no option but its groups. `recipe` is `Unrelated`'s.
+
+    The age of a share of people, `gaps`, is unknown.
+    """
     people = Unrelated(seed, **recipe)
+    is_unknown = Context(seed).rng("gaps").random(people.subjects) < gaps
     return Cohort.from_arrays(
         people.series(),
         people.sc(),
         regions=people.atlas if coordinates else Regions(people.atlas.names),
-        phenotypes=people.phenotypes,
+        phenotypes=people.phenotypes.assign(age=people.phenotypes["age"].mask(is_unknown)),
         tr=TR,
         **_settings(seed) | ({} if groups else {"group_column": None}),
     )
@@ -171,6 +175,7 @@ SCENARIOS = {
     "non-stationary": _geometry(patterns="patchy"),
     "unnamed site": _confounded("site", _BETWEEN),
     "unnamed age": _confounded("age", _BETWEEN),
+    "age with gaps": _confounded("age", ("phenotype",)).using(gaps=0.3),
     "unnamed motion": _confounded("motion", ("phenotype",), real=("artefact",)),
     "unnamed family": _confounded("family", _BETWEEN).using(subjects=48),
     # Size does tie a person's SC to their FC. What is false is to put that down to their wiring.

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import log
+from math import ceil, log
 from typing import Any
 from zlib import crc32
 
@@ -142,6 +142,11 @@ def _describe(evidence: list[_Evidence]) -> str:
         raise AssertionError(f"{cause}: give the options that it needs with --set")
     used = sum(bool(one.results) for one in evidence)
     sentence = f"tested on {tested} null cohorts of {used} scenarios"
+    fewest = ceil(log(MISS) / _log_ratio(Tally(1, 0), RAISED_IN_ONE))
+    if all(one.tried < fewest for one in evidence):
+        raise AssertionError(f"inconclusive: a scenario needs {fewest} cohorts to clear any test")
+    if unsettled := [one.name for one in evidence if not one.is_settled]:
+        sentence += f"; more would be needed to clear it in: {', '.join(unsettled)}"
     if skipped := [one.name for one in evidence if not one.results]:
         sentence += f"; it skipped every cohort of: {', '.join(skipped)}"
     return sentence

@@ -82,7 +82,8 @@ def test_the_tested_column_is_no_default_under_either_name():
 def test_odd_ages_cost_no_one_and_distort_nothing(given, read):
     cohort, ages = cohort_of({"Age": [*given, *TABLE["Age"][4:]]}), np.r_[read, TABLE["Age"][4:]]
     assert len(cohort) == N
-    expected = np.where(np.isnan(ages), np.nanmean(ages), ages)
+    by_site = pd.Series(ages).groupby(TABLE["SITE_ID"]).transform("mean")
+    expected = np.where(np.isnan(ages), by_site, ages)
     np.testing.assert_allclose(cohort.design.covariates[:, 0], expected)
     assert cohort.adjustment.gaps == {"Age": np.isnan(ages).sum()}
 
@@ -137,3 +138,17 @@ def test_a_score_that_the_site_determines_stops():
     cohort = cohort_of({"score": (TABLE["SITE_ID"] == "a") + RNG.normal(0, 0.1, N)})
     with pytest.raises(Skip, match=r"from SITE_ID.*--site-column none"):
         cohort.run("association", phenotype="score")
+
+
+@pytest.mark.parametrize("name", ["Age", "GENDER", "SITE_ID"])
+def test_a_default_with_gaps_leaves_no_difference_between_the_groups(name):
+    rng, effects = np.random.default_rng(1), []
+    for _ in range(80):
+        cause = 1.0 + (rng.random(N) < 0.35 + 0.3 * TABLE["dx"])
+        if name == "Age":
+            cause = 40 + cause + rng.normal(0, 0.1, N)
+        table = {"dx": TABLE["dx"], name: np.where(rng.random(N) < 0.3, np.nan, cause)}
+        cohort = Cohort.from_arrays(fc=FC, phenotypes=table, group_column="dx", nprocs=1)
+        labels = cohort.design_for("dx").residualize(1.0 * TABLE["dx"])
+        effects.append(labels @ cause / (labels @ labels))
+    assert abs(np.mean(effects)) < 0.05  # filled with one value, it is about 0.1

@@ -93,3 +93,9 @@ def test_columns_that_go_with_the_groups_are_named_and_others_seldom():
         assert set(found[:2]) == {"iq", "scanner"}
         by_chance += len(found) > 2
     assert by_chance <= 3
+
+
+def test_a_yes_names_another_explanation_unless_some_finding_excludes_it():
+    open_, closed = finding(0.001, alternative="Size could do it."), finding(0.001)
+    assert "Size could do it." in answer(open_, finding(0.9)).text
+    assert "Size" not in answer(open_, closed).text

@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn.metrics import mutual_info_score
 
 from benchmarks.cohorts import btc_arrays, btc_cohort
-from bidsconn import Cohort, Regions, Simulation, Skip, edge_indices, to_edges, to_matrix
+from bidsconn import Cohort, Regions, Simulation, Skip, answers, edge_indices, to_edges, to_matrix
+from bidsconn.simulate.unrelated import Unrelated
 from bidsconn.stats import Design
 from bidsconn.stats.geometry import Geometry
 from bidsconn.testing.scenarios import brain_cohort
@@ -166,3 +167,13 @@ def test_white_noise_claims_nothing(data):
     assert result.summary["roi_r"] > 0.5
     assert not any(finding.significant for finding in result.findings)
     assert result.summary["edges_significant"] == result.summary["regions_significant"] == 0
+
+
+def test_a_yes_from_regions_of_unequal_size_names_that_cause():
+    people, rng = Unrelated(subjects=12, regions=40, patterns="none"), np.random.default_rng(0)
+    sizes = rng.lognormal(0, 0.5, 40)
+    sc = [matrix * np.outer(sizes, sizes) for matrix in people.sc()]
+    series = [values + 2 * rng.normal(size=values.shape) / sizes for values in people.series()]
+    result = Cohort.from_arrays(series, sc, regions=people.atlas, nprocs=1).run("coupling")
+    answer = answers({"coupling": result.findings})["dependence"]
+    assert answer.verdict == "yes" and "sizes could also explain" in answer.text

@@ -89,3 +89,18 @@ def test_the_result_does_not_depend_on_the_workers():
     truth = Simulation(subjects=24, regions=16, volumes=100, coupling=0.3)
     one, two = (truth.cohort(nprocs=n).run("independence").summary for n in (1, 2))
     assert one == two
+
+
+def test_groups_that_differ_in_both_sc_and_fc_are_no_sign_of_own_wiring():
+    rng, group = np.random.default_rng(0), np.arange(40) % 2
+    sc, fc = sized(0)
+    sc = sc * np.exp(np.outer(group, rng.normal(0, 0.7, len(FIRST))))
+    fc = fc + np.outer(group, rng.normal(0, 0.05, len(FIRST)))
+    arrays = {"sc": [*map(to_matrix, sc)], "fc": [to_matrix(row, 1) for row in fc]}
+    pooled, within = (
+        wiring.own_wiring(
+            Cohort.from_arrays(**arrays, phenotypes={"dx": group}, group_column=column), Context()
+        )
+        for column in (None, "dx")
+    )
+    assert pooled.p < 0.01 and within.p > 0.05

@@ -97,6 +97,7 @@ def test_the_suite_catches_what_it_is_for():
     assert "context.rng" in faults(unseeded)[0]
     assert "add that to its needs" in faults(undeclared)[0]
     assert "null cohorts" in faults(Analysis("c", edges_as_samples, needs={"fc", "sc"}))[0]
+    assert "inconclusive" in faults("quality", cohorts=2)[0]
     assert "another order" in faults(ordered)[0]
 
 

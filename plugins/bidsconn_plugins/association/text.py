@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from bidsconn import Finding, Regions
+from bidsconn import SMALL_D, Finding, Regions
 from bidsconn_plugins.association import Options
 from bidsconn_plugins.association.comparisons import MOTION_NOTE, Comparison
 from bidsconn_plugins.association.tables import column_names, outcome, reliability_basis
 
-SMALL_D = 0.2
 _PLACES = {"regional": "regions", "edge": "edges"}
 _NETWORKS = """@article{zalesky2010,
   author = {Zalesky, A. and Fornito, A. and Bullmore, E. T.},
@@ -52,6 +51,8 @@ def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[
     if places:
         row, column = np.unravel_index(np.nanargmax(np.abs(tests["t"])), tests["t"].shape)
         (where,) = column_names(comparison, regions, np.array([column]))
+        # A t or a count of edges grows with the people, so the effect's size is judged by d.
+        unless_large = np.inf if np.nanmax(np.abs(tests["d"])) < SMALL_D else 0
         size = f"d = {tests['d'][row, column]:.2f}"
         if comparison.is_log:
             size += f", a ratio of {np.exp(tests['effect'][row, column]):.3g}"
@@ -60,6 +61,7 @@ def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[
             figures["max_t"],
             figures["max_t_null"],
             figures["p"],
+            small_below=unless_large,
             detail=f"{figures['tests_significant']:,} of {figures['n_tests']:,} tests pass FDR "
             f"0.05, in {figures['n']:,} people. The largest is in {where} "
             f"({comparison.model.contrasts[row].label}, {size}).{reliability}",
@@ -84,7 +86,9 @@ def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[
     )
     if "network_p" in figures:
         label = f"{about}: edges in the largest network above the threshold"
-        yield finding(label, figures["network_edges"], p=figures["network_p"])
+        yield finding(
+            label, figures["network_edges"], p=figures["network_p"], small_below=unless_large
+        )
 
 
 def _direction(contrast: str) -> str:

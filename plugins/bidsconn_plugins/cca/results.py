@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bidsconn import Cohort, Figure, Finding, Result, Table
+from bidsconn import SMALL_R, Cohort, Figure, Finding, Result, Table
 from bidsconn.stats import PermutationTest
 from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.references import REDDI
@@ -153,7 +153,7 @@ def _findings(
     def claim(label: str, test: PermutationTest, **more: Any) -> Finding:
         figures = test.value, test.null, test.p
         return wiring.qualify(
-            Finding(label, *figures, across_people=True, small_below=0.05, **more)
+            Finding(label, *figures, across_people=True, small_below=SMALL_R, **more)
         )
 
     findings = [

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Feature, Figure, Finding, Result, deferred
+from bidsconn import SMALL_AUC, Cohort, Context, Feature, Figure, Finding, Result, deferred
 from bidsconn_plugins.classifier import Options, tables, text
 from bidsconn_plugins.classifier.evaluation import (
     COMBINED,
@@ -84,7 +84,7 @@ def _findings(cohort: Cohort, found: Evaluation) -> list[Finding]:
         low, high = figure.interval
         detail = f"The 95% interval is {low:.2f} to {high:.2f}{more}."
         null = figure.null if len(figure.draws) else None
-        return Finding(label, figure.value, null, figure.p, detail=detail, small_below=0.06)
+        return Finding(label, figure.value, null, figure.p, detail=detail, small_below=SMALL_AUC)
 
     groups, figures, model = cohort.groups, found.figures, found.figures[MODEL]
     rates = f"; TPR is {model['tpr'].value:.2f} and TNR {model['tnr'].value:.2f}"

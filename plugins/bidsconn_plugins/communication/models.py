@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from bidsconn import Cohort, Context, Matrices, Skip, some
-from bidsconn.stats import PermutationTest
+from bidsconn.stats import PermutationTest, significant
 from bidsconn.stats.spatial import MANY_PEOPLE
 from bidsconn.stats.wiring import OwnWiring, own_wiring, specificity_test
 from bidsconn_plugins.communication import Options, nulls, passes
@@ -33,6 +34,8 @@ class Models:
         The index and its null, shape (people, 2, regions).
     group, comparisons
         The test of the best mean predictor, and those between the predictors.
+    rests_on_hubs
+        Whether `group` is significant, but not once regions keep their levels.
     matched, matches
         The predictor of the test of `specificity`, and its r with FC for every pair of people.
     wiring
@@ -46,6 +49,7 @@ class Models:
     eigenmode_share: float
     decoupling: np.ndarray
     group: PermutationTest
+    rests_on_hubs: bool
     comparisons: list[nulls.Comparison]
     matched: str
     matches: np.ndarray
@@ -89,11 +93,16 @@ def fit(cohort: Cohort, options: Options, context: Context) -> Models:
         sc, fc, predictors, matched, found.mode_weights, folds, context
     )
     count, rng = options.permutations, context.rng("communication", "flips")
-    few = len(cohort) < MANY_PEOPLE
-    correlations = nulls.template_correlations(
-        found.means, sc.edges.mean(axis=0), predictors, cohort.regions, count, rng, hubs=few
+    geometric = partial(
+        nulls.template_correlations, found.means, sc.edges.mean(axis=0), predictors, cohort.regions
     )
+    correlations = geometric(count, rng, hubs=len(cohort) < MANY_PEOPLE)
+    group = nulls.template_test(correlations[..., structural])
     overall = {name: r2[name][:, 0] for name in names}
+    comparisons, rests_on_hubs = nulls.compare(overall, correlations, design.families, rng), False
+    if significant(group.p):
+        between_pairs = nulls.template_test(geometric(count, rng, hubs=True)[..., structural])
+        rests_on_hubs = not significant(between_pairs.p)
     return Models(
         r2,
         [names[choice] for choice in best_fit(mean, singles)[0]],
@@ -101,8 +110,9 @@ def fit(cohort: Cohort, options: Options, context: Context) -> Models:
         n_folds,
         float((found.mode_weights**2).sum(axis=1).mean()),
         found.decoupling,
-        nulls.template_test(correlations[..., structural]),
-        nulls.compare(overall, correlations, design.families, rng),
+        group,
+        rests_on_hubs,
+        comparisons,
         matched,
         matches,
         specificity_test(matches, design, count, context),

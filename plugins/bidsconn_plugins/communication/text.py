@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Finding, Regions, some
+from bidsconn import SMALL_R, SMALL_R2, Cohort, Finding, Regions, some
 from bidsconn.stats import significant, spatial, wiring
 from bidsconn.stats.geometry import why_untestable
 from bidsconn_plugins.communication import Options
 from bidsconn_plugins.communication.models import Models
 from bidsconn_plugins.communication.predictors import LABELS
-
-SMALL_R, SMALL_R2 = 0.05, 0.01
 
 REFERENCES = [
     """@article{crofts2009,
@@ -82,6 +80,7 @@ def within_people(summary: Mapping[str, Any], models: Models, regions: Regions) 
             "" if untestable else "Chance keeps distance and smoothness.",
             small_below=SMALL_R2,
             untestable=untestable,
+            alternative=spatial.HUBS if models.rests_on_hubs else "",
         ),
     ]
 

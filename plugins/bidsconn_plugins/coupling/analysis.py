@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bidsconn import (
+    SMALL_R,
     Cohort,
     Context,
     Feature,
@@ -21,6 +22,7 @@ from bidsconn import (
 )
 from bidsconn.stats import PermutationTest, significant
 from bidsconn.stats.geometry import why_untestable
+from bidsconn.stats.spatial import HUBS
 from bidsconn_plugins.coupling import Options, prose, tables
 from bidsconn_plugins.coupling.correlation import mean, sd
 from bidsconn_plugins.coupling.measurements import (
@@ -33,7 +35,6 @@ from bidsconn_plugins.coupling.measurements import (
 LEAST_DOF = 4
 # The summary has these p-values alone. Those of their variants are in the table of statistics.
 HEADLINES = ("edge_r", "roi_r", "across_roi_r")
-SMALL_R = 0.05
 _FIGURES = f"{__package__}.figures"
 
 
@@ -88,7 +89,13 @@ def _findings(cohort: Cohort, within: Within, across: Across | None) -> dict[str
         return Finding(*values, "dependence", detail, small_below=SMALL_R, **more)
 
     findings = {
-        name: finding(name, within.tests[name], detail, untestable=why_untestable(cohort.regions))
+        name: finding(
+            name,
+            within.tests[name],
+            detail,
+            untestable=why_untestable(cohort.regions),
+            alternative=HUBS if name in within.resting_on_hubs else "",
+        )
         for name, detail in prose.within_details(within).items()
         if not np.isnan(within.tests[name].value)
     }

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bidsconn import Cohort, Context, to_matrix
-from bidsconn.stats import PermutationTest, fdr, tail_p
+from bidsconn.stats import PermutationTest, fdr, significant, tail_p
 from bidsconn.stats.consensus import incident_edges
 from bidsconn.stats.geometry import Geometry
 from bidsconn.stats.matching import matched
@@ -31,9 +32,13 @@ BLOCK_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Within:
-    """`people` has a value per person for each statistic; `regional` is (people, regions)."""
+    """`people` has a value per person for each statistic; `regional` is (people, regions).
+
+    `resting_on_hubs` names the statistics that do not beat chance once regions keep their levels.
+    """
 
     tests: dict[str, PermutationTest]
+    resting_on_hubs: list[str]
     people: dict[str, np.ndarray]
     regional: np.ndarray
     regional_null: np.ndarray
@@ -89,9 +94,14 @@ def measure_within(cohort: Cohort, options: Options, context: Context) -> Within
     scalars, regional = np.hsplit(np.vstack([rows for rows, _ in parts]), [len(names)])
     people = dict(zip(names, scalars.T, strict=True))
     *weights, sizes = np.sum([total for _, total in parts], axis=0)
-    tests = _spatial_tests(cohort, people, weights, sizes / n, options, context)
+    test = _spatial_tests(cohort, people, weights, sizes / n, options, context)
+    tests = {name: test(name, n < MANY_PEOPLE) for name in within.STATISTICS}
+    on_hubs = list(within.OVER_REGIONS)
+    if significant(tests["edge_r"].p) and not significant(test("edge_r", True).p):
+        on_hubs.append("edge_r")
     degree = to_matrix((sc != 0).mean(axis=0)).sum(axis=1)
-    return Within(tests, people, regional, _rank_chance(cohort, lineup, options, context), degree)
+    chance = _rank_chance(cohort, lineup, options, context)
+    return Within(tests, on_hubs, people, regional, chance, degree)
 
 
 def _spatial_tests(
@@ -101,25 +111,29 @@ def _spatial_tests(
     sizes: np.ndarray,
     options: Options,
     context: Context,
-) -> dict[str, PermutationTest]:
-    """Test each mean over people, given everyone's summed `weights` and their mean |FC|."""
+) -> Callable[[str, bool], PermutationTest]:
+    """The test of a mean over people, by its name and whether regions keep their levels.
+
+    It takes everyone's summed `weights` and their mean |FC|.
+    """
     geometry, fc = Geometry.of(cohort.regions), cohort.fc.edges.mean(axis=0)
     controls = [] if geometry is None else within.strength_controls(cohort.sc.edges, geometry)
-    tests = {}
-    for name, total in zip(within.STATISTICS, weights, strict=True):
+
+    def test(name: str, hubs: bool) -> PermutationTest:
         over_edges = name in within.OVER_EDGES
-        tests[name] = spatial_test(
-            total / max(1, np.isfinite(people[name]).sum()),
+        return spatial_test(
+            weights[within.STATISTICS.index(name)] / max(1, np.isfinite(people[name]).sum()),
             fc if over_edges else sizes,
             cohort.regions,
             options.surrogates,
             context.rng("coupling", "flips"),
             value=float(mean(people[name])),
             controls=() if over_edges else controls,
-            hubs=len(cohort) < MANY_PEOPLE,
+            hubs=hubs,
             margin=MARGIN if over_edges else REGIONAL_MARGIN,
         )
-    return tests
+
+    return test
 
 
 def _rank_chance(

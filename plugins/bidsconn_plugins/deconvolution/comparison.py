@@ -7,7 +7,19 @@ from functools import partial
 
 import numpy as np
 
-from bidsconn import ALPHA, Cohort, Context, Figure, Finding, Groups, Result, Skip, Table, to_edges
+from bidsconn import (
+    ALPHA,
+    SMALL_D,
+    Cohort,
+    Context,
+    Figure,
+    Finding,
+    Groups,
+    Result,
+    Skip,
+    Table,
+    to_edges,
+)
 from bidsconn.stats import significant
 from bidsconn.stats.graph import METRICS, node_metrics
 from bidsconn_plugins.deconvolution import Options, figures
@@ -23,7 +35,6 @@ from bidsconn_plugins.deconvolution.pooling import Pool
 KEYS = ("combos_significant", "combos_p")
 LEAST_PER_GROUP = 3
 DRAWS_AT_ONCE = 5
-SMALL_D = 0.2
 
 
 def compare(cohort: Cohort, pool: Pool, options: Options, context: Context) -> Result:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_matrix
+from bidsconn import SMALL_R, Cohort, Context, Figure, Finding, Result, Skip, Table, to_matrix
 from bidsconn.stats import PermutationTest, spatial
 from bidsconn.stats.geometry import Geometry, why_untestable
 from bidsconn_plugins.deconvolution import Options, figures
@@ -22,7 +22,6 @@ from bidsconn_plugins.deconvolution.scores import (
 
 KEYS = ("sc_r", "sc_auc", "sc_p")
 PEOPLE_AT_ONCE = 16
-SMALL_R = 0.05
 # The suffix in the summary of each estimate that is always scored, and its name in tables.
 ESTIMATES = {
     "": "deconvolved",

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bidsconn import (
+    SMALL_R2,
     Cohort,
     Context,
     Figure,
@@ -119,7 +120,7 @@ def _findings(outcomes: dict[str, PermutationTest]) -> Iterator[Finding]:
         if test := outcomes.get(name):
             figures = test.value, test.null, test.p
             yield Finding(
-                label, *figures, "dependence", detail, across_people=True, small_below=0.01
+                label, *figures, "dependence", detail, across_people=True, small_below=SMALL_R2
             )
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bidsconn import ALPHA, Cohort, Figure, Finding, Result, Table
+from bidsconn import ALPHA, SMALL_R2, Cohort, Figure, Finding, Result, Table
 from bidsconn.stats import PermutationTest, fdr, significant
 from bidsconn.stats.consensus import describe_adjustment, describe_support
 from bidsconn.stats.missing import defined_mean
@@ -173,7 +173,7 @@ def _finding(summary: dict[str, Any], direction: str, p: float, regions: int) ->
         "function_from_structure" if target == "FC" else "structure_from_function",
         f"Regions with a positive R² at FDR {ALPHA}: {regions}.",
         across_people=True,
-        small_below=0.01,
+        small_below=SMALL_R2,
     )
 
 

@@ -21,6 +21,9 @@ from bidsconn_plugins.lasso.supports import draw_lots, queues
 TEST_PREDICTORS = 16  # at most, for the plain lasso at the penalty that the tests use
 CENTRING_DRAWS = 19
 DRAWS_PER_TASK = 25
+# Regions that touch are nearer than their centres say, and are seldom non-structural. So a lead
+# over that control's null under this may be due to their shapes.
+SHAPE_MARGIN = 0.02
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,8 @@ def gain_tests(
         parts = context.map(lambda rows: gains(supports(rows)), tasks, threads=True)
         return np.vstack(parts) + raised
 
-    tests = lone_tests(observed, draw, options.permutations)
+    margins = np.r_[SHAPE_MARGIN, np.zeros(len(gains.queues))]
+    tests = lone_tests(observed, draw, options.permutations, tie=margins)
     return dict(zip(gains.controls, tests, strict=True))
 
 

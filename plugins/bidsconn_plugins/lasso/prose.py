@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn import Cohort, Finding
+from bidsconn import SMALL_R2, Cohort, Finding
 from bidsconn.stats import PermutationTest, spatial
 from bidsconn.stats.consensus import describe_support
 from bidsconn.stats.geometry import why_untestable
@@ -15,8 +15,6 @@ from bidsconn_plugins.lasso.gains import TEST_PREDICTORS
 from bidsconn_plugins.lasso.outcome import Interval, Outcome
 from bidsconn_plugins.lasso.regression import PENALTIES
 from bidsconn_plugins.lasso.supports import VARIANTS
-
-SMALL_R2 = 0.01
 
 TIBSHIRANI = """@article{tibshirani1996,
   author = {Tibshirani, Robert},

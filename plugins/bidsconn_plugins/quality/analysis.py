@@ -7,8 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bidsconn import Cohort, Context, Figure, Finding, Result, Skip, Table, to_edges, to_matrix
-from bidsconn.stats import PermutationTest, permutation_p
+from bidsconn import (
+    SMALL_R,
+    Cohort,
+    Context,
+    Figure,
+    Finding,
+    Result,
+    Skip,
+    Table,
+    to_edges,
+    to_matrix,
+)
+from bidsconn.stats import PermutationTest
 from bidsconn_plugins.quality import Options
 from bidsconn_plugins.quality.qcfc import qc_fc
 
@@ -58,12 +69,11 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         Finding(label, size.value, size.null, size.p, detail="Less is better.", harmful=True)
     )
     if np.isfinite(found.distance_r[0]):
-        r, draws = found.distance_r[0], found.distance_r[1:]
-        trend = PermutationTest(r, draws, permutation_p(abs(r), np.abs(draws)))
+        r, trend = found.distance_r[0], PermutationTest.of(found.distance_r, two_sided=True)
         result.summary |= {"distance_r": r, "distance_r_null": trend.null, "distance_r_p": trend.p}
         label = "Correlation of QC-FC with distance"
         result.findings.append(
-            Finding(label, r, trend.null, trend.p, small_below=0.05, harmful=True)
+            Finding(label, r, trend.null, trend.p, small_below=SMALL_R, harmful=True)
         )
     else:
         result.notes.append("QC-FC was not related to distance: that needs region coordinates.")
