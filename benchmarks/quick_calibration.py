@@ -84,8 +84,8 @@ _ON_FC = OPTIONS | {"association": {"features": "fc"}}
 
 WITHIN = Part(
     nulls.WITHIN,
-    _plans(nulls.WITHIN, ("distance", "smooth", "non-stationary"), regions=40, subjects=nulls.FEW)
-    | _plans(nulls.WITHIN, ("band-passed",), subjects=nulls.FEW),
+    _plans(nulls.WITHIN, ("distance", "smooth", "non-stationary"), regions=40, subjects=3)
+    | _plans(nulls.WITHIN, ("band-passed",), subjects=3),
     each=45,
     is_within=True,
 )
