@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from bidsconn.doubts import check_names
 from bidsconn.errors import UsageError, suggest
 from bidsconn.plugin.options import build_options
 from bidsconn.plugin.registry import installed
@@ -41,6 +42,7 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
             raise UsageError(f"'{key}' takes options, not {value!r}", f"Write {key}.OPTION=VALUE.")
     settings = replace(build_options("", Settings, flags), options=options)
     registry.check_options(options)
+    check_names(settings.accept)
     for name in settings.analyses:
         registry.analysis(name)
     if len(settings.groups) not in (0, 2):

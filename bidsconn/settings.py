@@ -41,6 +41,12 @@ class Settings:
     denoise: str = _flag(
         "simple", INPUTS, "NAME_OR_FILE", "how to denoise fMRIPrep input; 'none' only extracts"
     )
+    accept: tuple[str, ...] = _flag(
+        (), INPUTS, "CHECK", "use doubtful data that this check refuses; the report records it"
+    )
+    replace: bool = _flag(
+        False, INPUTS, "", "let results from this dataset replace those from another"
+    )
 
     measures: tuple[str, ...] = _flag(
         (),
@@ -70,6 +76,9 @@ class Settings:
 
     participants: tuple[str, ...] = _flag(
         (), PEOPLE, "FILE", "phenotype tables (default: participants.tsv and sessions files)"
+    )
+    missing_values: tuple[str, ...] = _flag(
+        (), PEOPLE, "CODE", "values that mean missing in the phenotypes, such as 999"
     )
     where: str | None = _flag(
         None, PEOPLE, "EXPR", "keep people by phenotype: \"age >= 18 and sex == 'F'\""

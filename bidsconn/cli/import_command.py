@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from bidsconn.errors import UsageError
 from bidsconn.importer.settings import LAYOUTS, ImportSettings
@@ -58,6 +59,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--layout", choices=LAYOUTS, help="which axis is time, where the files do not show it")
     add("--fc-kind", choices=("r", "z"), help="correlations (the default), or Fisher's z")
     add("--assignment", metavar="end|radial:MM", help="how ends find regions (default: radial:4)")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    add("--accept", metavar="CHECK", help="use doubtful data that this check refuses", **several)
+    add("--missing-values", metavar="CODE", help="values that mean missing", **several)
+    add("--replace", action="store_true", help="let these files replace others' of the same ID")
     add(
         "--nprocs",
         "--nthreads",

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bidsconn.doubts import check_names
 from bidsconn.entities import as_label
 from bidsconn.errors import UsageError
 
@@ -30,6 +31,9 @@ class ImportSettings:
     layout: str | None = None
     fc_kind: str | None = None
     assignment: str | None = None
+    accept: Sequence[str] = ()
+    missing_values: Sequence[str] = ()
+    replace: bool = False
     nprocs: int | None = None
 
     def __post_init__(self) -> None:
@@ -39,6 +43,7 @@ class ImportSettings:
                 raise UsageError(f"--{flag} cannot be '{text}'", remedy)
         if self.nprocs is not None and self.nprocs < 1:
             raise UsageError(f"--nprocs cannot be {self.nprocs}", "Give 1 or more.")
+        check_names(self.accept)
         others = {
             "scalar": self.scalars,
             "assignment": self.assignment,
