@@ -85,6 +85,14 @@ def _links(output: Path) -> dict[str, Path]:
     return {name: root for name, root in roots.items() if root.is_dir() and any(root.iterdir())}
 
 
+def default_tables(datasets: Datasets, ids: Iterable[str]) -> list[Path]:
+    """The phenotype tables that the datasets hold."""
+    names = ["participants.tsv", *(f"{id}/{id}_sessions.tsv" for id in ids)]
+    return [
+        path for dataset in datasets for name in names if (path := dataset.root / name).exists()
+    ]
+
+
 def require_matches(
     settings: Settings, found: Iterable[Mapping[str, str]], folder: Path, *, each: bool
 ) -> None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bidsconn.atlases.resolve import atlas_names
-from bidsconn.derivatives.record import SERIES, Entry, Record, Step
-from bidsconn.derivatives.storage import digest, fingerprint
+from bidsconn.derivatives.record import Entry, Record, Step
+from bidsconn.derivatives.storage import digest
 from bidsconn.entities import as_label
 from bidsconn.errors import BidsconnError, DataError, ExitCode, some
 from bidsconn.files.exclusions import read_exclusions
@@ -49,28 +48,6 @@ class Inventory:
         self.entries.pop(id, None)
         self.drop(id, f"{reason}: {_RERUN}")
         self.faults.append(DataError(f"{id} is left out, as {reason}", f"For them, {_RERUN}."))
-
-    def unlike(self, entries: dict[str, list[Entry]]) -> dict[str, str]:
-        """Reasons to leave out people whose series came another way than most people's did.
-
-        Series whose making is not recorded are taken on trust.
-        """
-        ways = {
-            (id, step.reader, fingerprint(step.options))
-            for id, own in entries.items()
-            for entry in own
-            if entry.measure == SERIES and (step := self.origins[entry.path]).options
-        }
-        if not ways:
-            return {}
-        usual = Counter(way[1:] for way in sorted(ways)).most_common(1)[0][0]
-        others = {id: reader for id, reader, options in sorted(ways) if options != usual[1]}
-        if odd := [id for id, reader in others.items() if reader == usual[0]]:
-            raise DataError(
-                f"the series of {some(odd)} were made with other options than the rest",
-                "Run the participant level with the same options for everyone.",
-            )
-        return {id: f"series from {reader}, not {usual[0]}" for id, reader in others.items()}
 
 
 def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Inventory:

@@ -27,8 +27,9 @@ from bidsconn.model.roles import Roles, named
 from bidsconn.model.study import Study
 from bidsconn.selection import Selection
 from bidsconn.settings import Settings
-from bidsconn.workflow.discovery import Datasets, selection_of
+from bidsconn.workflow.discovery import Datasets, default_tables, selection_of
 from bidsconn.workflow.inventory import Inventory
+from bidsconn.workflow.origins import unlike
 from bidsconn.workflow.people import Scope, Shelf, by_scope, grouped
 
 log = logging.getLogger("bidsconn")
@@ -60,7 +61,7 @@ def load_studies(
     root: Path, datasets: Datasets, inventory: Inventory, settings: Settings
 ) -> list[StoredStudy]:
     """The studies, those with both FC and SC first, and the larger before the smaller."""
-    tables = [Path(path) for path in settings.participants] or _default_tables(datasets, inventory)
+    tables = [Path(p) for p in settings.participants] or default_tables(datasets, inventory.entries)
     phenotypes = read_phenotypes(tables, inventory.known)
     roles = part_of(settings, Roles)
     for column in set(named(*roles.covariates)) - set(roles.categorical) - {"n_volumes", "mean_fd"}:
@@ -89,13 +90,6 @@ def load_studies(
             stored.study.other_sessions = others
             stored.fingerprint = fingerprint(stored.fingerprint, marks)
     return sorted(found, key=lambda stored: (not stored.study.weight, -len(stored.study.people)))
-
-
-def _default_tables(datasets: Datasets, inventory: Inventory) -> list[Path]:
-    names = ["participants.tsv", *(f"{id}/{id}_sessions.tsv" for id in inventory.entries)]
-    return [
-        path for dataset in datasets for name in names if (path := dataset.root / name).exists()
-    ]
 
 
 def _scopes(inventory: Inventory, selection: Selection) -> dict[Scope, Members]:
@@ -152,7 +146,8 @@ def _load(
     if settings.where:
         kept = keep_where(table, settings.where)
         left_out |= dict.fromkeys(table.index[~kept], "does not meet --where")
-    left_out |= inventory.unlike({id: own for id, own in members.items() if id not in left_out})
+    remaining = {id: own for id, own in members.items() if id not in left_out}
+    left_out |= unlike(remaining, inventory.origins, settings.accept)
     members = {id: own for id, own in members.items() if id not in left_out}
     if not members:
         return None
