@@ -38,8 +38,11 @@ class Settings:
         "atlases (default: those that the inputs use or hold, else AAL116)",
         "--atlases",
     )
-    denoise: str = _flag(
-        "simple", INPUTS, "NAME_OR_FILE", "how to denoise fMRIPrep input; 'none' only extracts"
+    denoise: str | None = _flag(
+        None,
+        INPUTS,
+        "NAME_OR_FILE",
+        "how to denoise fMRIPrep input (default: simple); 'none' only extracts",
     )
     accept: tuple[str, ...] = _flag(
         (), INPUTS, "CHECK", "use doubtful data that this check refuses; the report records it"

@@ -55,7 +55,7 @@ class Sources:
             self.selection.without("desc"),
             lambda: self._atlases,
             self.atlas_names,
-            self.settings.denoise,
+            self.settings.denoise or Request.denoise,
             figures=not self.settings.no_reports,
         )
 

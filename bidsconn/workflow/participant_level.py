@@ -89,7 +89,7 @@ def plan(
     for name in settings.measures:
         if name not in known:
             raise UsageError(f"no measure is named '{name}'", suggest(name, known))
-    if settings.denoise not in (Settings.denoise, "none"):
+    if settings.denoise not in (None, "none"):
         from bidsconn.functional.strategies import load_strategy
 
         load_strategy(settings.denoise)
