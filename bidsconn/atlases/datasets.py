@@ -35,6 +35,7 @@ def find_atlases(root: Path) -> list[Atlas]:
     files = sorted(_atlas_files(root, _DEPTH)) if root.is_dir() else []
     descriptions = [path for path in files if path.name.endswith("_description.json")]
     parts = [path for path in files if parse_name(path)[1] in ("dseg", "probseg")]
+    parts = _without_confidence_maps(parts)
     tables = [path for path in parts if path.suffix == ".tsv"]
     images = defaultdict(list)
     for path in filter(is_image, parts):
@@ -47,6 +48,19 @@ def find_atlases(root: Path) -> list[Atlas]:
             about = _public(_description(table, descriptions))
             found[name] = ImageAtlas(name, lazy_regions(None, table), None, None, about, (), table)
     return [found[name] for name in sorted(found)]
+
+
+def _without_confidence_maps(parts: list[Path]) -> list[Path]:
+    """A probseg that only adds a ``desc`` to the name of a dseg describes that, and is no atlas."""
+    names = {path: parse_name(path) for path in parts}
+    labelled = [identity(entities) for entities, suffix, _ in names.values() if suffix == "dseg"]
+
+    def describes_another(path: Path) -> bool:
+        entities, suffix, _ = names[path]
+        own = identity(entities)
+        return suffix == "probseg" and own.pop("desc", None) is not None and own in labelled
+
+    return [path for path in parts if not describes_another(path)]
 
 
 def _atlas_files(folder: Path, depth: int) -> Iterator[Path]:

@@ -26,6 +26,8 @@ _EXPANSIONS = {
     "full": ("", "_derivative1", "_power2", "_derivative1_power2"),
 }
 _MASKS = {"anat_combined": {"combined": "a"}, "anat_separated": {"CSF": "c", "WM": "w"}}
+# Families of which fMRIPrep writes as many columns as a run needs, which may be none.
+_AS_NEEDED = ("motionoutlier", "nonsteadystate", "cosine")
 _OTHER_STRATEGY = "Choose a --denoise strategy that does not need it, or run fMRIPrep again."
 
 
@@ -100,8 +102,14 @@ class Confounds:
         if strategy.cosine or strategy.compcor != "none":
             names += self.numbered("cosine")
         for pattern in strategy.columns:
-            names += [name for name in self._names if fnmatchcase(name, pattern)] or [pattern]
+            names += self._matching(pattern)
         return names
+
+    def _matching(self, pattern: str) -> list[str]:
+        """The columns that fit a pattern; else the pattern itself, to be computed or refused."""
+        found = [name for name in self._names if fnmatchcase(name, pattern)]
+        is_family = _key(pattern).startswith(_AS_NEEDED) and bool(set(pattern) & set("*?["))
+        return found if found or is_family else [pattern]
 
     def _components(self, strategy: Strategy) -> list[str]:
         if strategy.compcor == "temporal":

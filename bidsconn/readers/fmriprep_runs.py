@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from bidsconn.atlases.records import Copy, copies_of
 from bidsconn.atlases.spaces import is_mni, preference, space_of
-from bidsconn.entities import comparable, parse_name
+from bidsconn.entities import SCAN, comparable, parse_name
 from bidsconn.model.regions import Atlas
 from bidsconn.readers.layout import BidsFile
 
-RUN = ("ses", "task", "acq", "ce", "rec", "dir", "run")
 GRID = ("echo", "part", "space", "cohort", "res", "den")
+RUN = tuple(key for key in SCAN if key not in GRID)
 VOLUMES, DENSE, PARCELS = (".nii.gz", ".nii"), ".dtseries.nii", ".ptseries.nii"
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from bidsconn.entities import SCAN
 from bidsconn.readers.layout import BidsFile, participant_files
 from bidsconn.structural.streamlines import EXTENSIONS
 
-_SCAN = ("ses", "acq", "ce", "rec", "dir", "run", "space")
+_SCAN = (*SCAN, "space")
 _NIFTI = (".nii.gz", ".nii")
 
 

@@ -11,9 +11,6 @@ from bidsconn.model.inputs import Series
 from bidsconn.model.regions import Atlas
 from bidsconn.model.runs import Run
 
-# The entities that tell one acquired run from another.
-SCAN = ("ses", "task", "acq", "ce", "rec", "dir", "run", "echo", "part")
-
 
 def series_item(atlas: Atlas, run: Run) -> Series:
     """Clean a run, and note what it lacks."""

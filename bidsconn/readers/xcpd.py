@@ -14,6 +14,7 @@ import numpy as np
 from bidsconn.atlases.datasets import atlases_in
 from bidsconn.atlases.records import table_of
 from bidsconn.derivatives.storage import read_json
+from bidsconn.entities import SCAN
 from bidsconn.errors import DataError, some
 from bidsconn.files.access import check_readable
 from bidsconn.files.arrays import LabelledArray, read_array
@@ -21,7 +22,7 @@ from bidsconn.model.inputs import Dataset, Input, Request, Series
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.runs import Run
 from bidsconn.readers.layout import BidsFile, participant_files, sample_files
-from bidsconn.readers.series import SCAN, positive, series_item
+from bidsconn.readers.series import positive, series_item
 
 _FD = "framewise_displacement"
 _CONCATENATED = {"run", "dir"}

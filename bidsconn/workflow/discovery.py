@@ -154,9 +154,9 @@ def _open(root: Path, name: str) -> Dataset:
 
 
 def _pipelines(root: Path, output: Path, depth: int = 2) -> Iterator[Dataset]:
-    """Pipelines under ``derivatives``, and fMRIPrep's and QSIPrep's older folders in the root."""
+    """Pipelines under ``derivatives``, and the folders that some make inside their output."""
     older = [root / name for name in ("fmriprep", "qsirecon", "xcp_d")]
-    older += sorted(root.glob("qsirecon-*"))
+    older += [*sorted(root.glob("qsirecon-*")), *sorted(root.glob("xcp_d-*"))]
     for folder in [*older, *sorted((root / "derivatives").glob("[!.]*"))]:
         if folder.is_dir() and folder.resolve() != output.resolve():
             dataset = _open(folder, folder.name)
