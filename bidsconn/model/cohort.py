@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from bidsconn.errors import Lacking, Skip, UsageError, suggest
 from bidsconn.model.adjustment import Adjustment
+from bidsconn.model.attendance import Use, accounted
 from bidsconn.model.edges import edge_indices, to_edges
 from bidsconn.model.matrices import Matrices
 from bidsconn.model.participant import Participant
@@ -52,6 +53,7 @@ class Cohort:
         self.left_out = self._draw.left_out
         # What an analysis asked of this cohort and of its parts, the variable under test first.
         self._adjustments: list[Adjustment] = []
+        self.use = Use()
 
     @classmethod
     def from_arrays(
@@ -91,7 +93,7 @@ class Cohort:
         return len(self.ids)
 
     def __getitem__(self, position: int) -> Participant:
-        study = self._study
+        study, self.use.is_read = self._study, True
         person = study.people[self._draw.people[position]]
         return Participant(person, self.regions, self._draw.regions, study.choices, study.weight)
 
@@ -161,6 +163,7 @@ class Cohort:
             tested = tested.mask(study.group_labels[self._draw.people] < 0)
         adjustment.check_separable(tested)
         self._adjustments.insert(0, adjustment)
+        self.use.tested.append(column)
         return adjustment.design
 
     @cached_property
@@ -236,7 +239,7 @@ class Cohort:
     def matrices(self, measure: str, **options: Any) -> Matrices:
         """Everyone's matrix of any measure, computed once. `options` override the user's."""
         name = self.fc_measure if measure == "fc" else measure
-        key = self._key("matrices", name, options)
+        key, self.use.is_read = self._key("matrices", name, options), True
         if key not in self._study.cache:
 
             def compute(participant: Participant) -> tuple[np.ndarray, np.ndarray]:
@@ -269,7 +272,7 @@ class Cohort:
 
     def shared(self, name: str, compute: Callable[[], T]) -> T:
         """What several analyses need of these people and regions, computed by the first to ask."""
-        key = self._key("shared", (name, self._tested), {})
+        key, self.use.is_read = self._key("shared", (name, self._tested), {}), True
         if key not in self._study.cache:
             self._study.cache[key] = compute()
         return self._study.cache[key]
@@ -278,6 +281,7 @@ class Cohort:
         """Run an analysis on those who meet its needs. `options` override the user's."""
         registry = self._study.choices.registry
         record = registry.analysis(analysis) if isinstance(analysis, str) else analysis
+        self.use.is_read = True
         return self.selected_for(record, self._needs)._run(record, options)
 
     def selected_for(self, analysis: Analysis, also: Collection[str] = ()) -> Cohort:
@@ -299,7 +303,7 @@ class Cohort:
             self.modality(name)
             return Feature("edge", self.matrices(name).edges, name)
         record = self._study.choices.registry.analysis(producer)
-        source = self.selected_for(record)
+        source, self.use.is_read = self.selected_for(record), True
         features = source._run(record, {}).features
         if key not in features:
             raise Skip(f"'{producer}' gave no feature '{key}'", suggest(key, features))
@@ -325,6 +329,8 @@ class Cohort:
     def _part(self, needs: Collection[str], among: Collection[int] | None) -> Cohort:
         part = Cohort(self._study, needs, among)
         part._adjustments = self._adjustments
+        if not self.use.is_read:
+            self.use.parts.append(part)
         return part
 
     def _run(self, analysis: Analysis, overrides: Mapping[str, Any]) -> Result:
@@ -340,6 +346,7 @@ class Cohort:
                     result = gather(analysis, self, options, study.context)
                 else:
                     result = call_analysis(analysis, self, options, study.context, len(self))
+            result = accounted(result, self)
             result = replace(result, adjustment=next(iter(self._adjustments), None))
             study.cache[key] = result, [analysis.name, *study.consulted[start:]]
         result, study.consulted[start:] = study.cache[key]

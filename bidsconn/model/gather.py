@@ -45,11 +45,11 @@ def gather(
         zip([p.id for p in people], context.map(attempt, people, analysis.name), strict=True)
     )
     results = {id: result for id, result in outcomes.items() if isinstance(result, Result)}
-    notes = [f"{id} was skipped: {skip}" for id, skip in outcomes.items() if isinstance(skip, Skip)]
+    skipped = {id: str(skip) for id, skip in outcomes.items() if isinstance(skip, Skip)}
     if not results:
-        raise Skip(notes[0])
+        raise Skip(f"{people[0].id} was skipped: {skipped[people[0].id]}")
     first, ids, regions = next(iter(results.values())), list(outcomes), list(people[0].regions)
-    gathered = Result(methods=first.methods, references=first.references, notes=notes)
+    gathered = Result(methods=first.methods, references=first.references, left_out=skipped)
     gathered.summary = {"n_participants": len(results), "n_regions": len(regions)}
 
     summaries = pd.DataFrame.from_dict({id: r.summary for id, r in results.items()}, orient="index")

@@ -132,6 +132,10 @@ class Result:
         BibTeX entries for that paragraph.
     notes
         Sentences on what was not computed and why, or on what the reader must know.
+    left_out
+        The reason for each person of the cohort whom the analysis did not use, by id. If it is not
+        given, the core works that out from what the analysis asked for. It then adds those who
+        were not in the cohort, and sets the summary's ``n_participants``.
     adjustment
         The columns of the design that the analysis used, if it used one. The core fills it in.
     """
@@ -145,6 +149,7 @@ class Result:
     methods: str = ""
     references: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    left_out: Mapping[str, str] | None = None
     adjustment: Adjustment | None = field(default=None, repr=False, compare=False)
 
     def figure(self, name: str) -> matplotlib.figure.Figure:

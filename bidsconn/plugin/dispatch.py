@@ -12,7 +12,7 @@ import numpy as np
 
 from bidsconn.context import Context
 from bidsconn.entities import as_label
-from bidsconn.errors import PluginError, Skip
+from bidsconn.errors import PluginError, Skip, some
 from bidsconn.model.result import Feature, Figure, Finding, Result, Table
 from bidsconn.plugin.records import Analysis, Measure, resolve
 
@@ -53,6 +53,7 @@ def call_analysis(
     n_regions = len(subject.regions)
     try:
         summary = _check(result, n_participants, n_regions)
+        _check_left_out(result, subject)
     except (AttributeError, KeyError, TypeError, ValueError) as fault:
         cause = f"the analysis '{analysis.name}' returned an unusable result: {fault}"
         raise PluginError(cause, _REMEDY) from fault
@@ -90,6 +91,13 @@ def _check(result: Any, n_participants: int, n_regions: int) -> dict[str, Any]:
         if p is not None and not 0 <= p <= 1:
             raise ValueError(f"{p} is no p-value")
     return summary
+
+
+def _check_left_out(result: Result, subject: Any) -> None:
+    if result.left_out is not None:
+        _expect(result.left_out.values(), str)
+        if strangers := result.left_out.keys() - set(getattr(subject, "ids", ())):
+            raise ValueError(f"left_out names {some(strangers)}, who were not in the cohort")
 
 
 def _expect(values: Any, kind: type) -> None:

@@ -25,6 +25,8 @@ NEEDS = {
     "groups": "two groups (--group-column)",
 }
 
+TOPICS = ("phenotype", "dependence", "function_from_structure", "structure_from_function")
+
 
 def resolve(function: Function) -> Callable[..., Any]:
     """Import a function that was given by name."""
@@ -104,6 +106,8 @@ class Analysis:
         Patterns of the summary's p-values that compare SC with FC within people. Giving people
         each other's SC is no null for those, so calibration does not score them there. A key
         whose finding has a topic, and is not `across_people`, need not be listed.
+    topics
+        The questions that its findings vote on, which are left open if it fails. By default, all.
     """
 
     name: str
@@ -114,4 +118,5 @@ class Analysis:
     needs: Collection[str] = ()
     min_participants: int = 1
     within_person: Collection[str] = ()
+    topics: Collection[str] = TOPICS
     description: str = ""

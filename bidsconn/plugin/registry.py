@@ -14,7 +14,7 @@ from bidsconn.entities import as_label
 from bidsconn.errors import PluginError, UsageError, suggest
 from bidsconn.plugin import hooks
 from bidsconn.plugin.options import build_options
-from bidsconn.plugin.records import API_VERSION, NEEDS, Analysis, Measure, Reader
+from bidsconn.plugin.records import API_VERSION, NEEDS, TOPICS, Analysis, Measure, Reader
 
 T = TypeVar("T", Reader, Measure, Analysis)
 
@@ -117,4 +117,6 @@ def _checked(record: Any, kind: type) -> Reader | Measure | Analysis:
         raise TypeError(f"the options of '{record.name}' must be a dataclass")
     if isinstance(record, Analysis) and (unknown := sorted(set(record.needs) - set(NEEDS))):
         raise ValueError(f"'{record.name}' needs '{unknown[0]}'. {suggest(unknown[0], NEEDS)}")
+    if isinstance(record, Analysis) and (unknown := sorted(set(record.topics) - set(TOPICS))):
+        raise ValueError(f"there is no topic '{unknown[0]}'. {suggest(unknown[0], TOPICS)}")
     return record

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,7 +48,9 @@ class Answer:
 
 
 def answers(
-    findings_by_analysis: Mapping[str, Sequence[Finding]], phenotypes: Sequence[str] = ()
+    findings_by_analysis: Mapping[str, Sequence[Finding]],
+    phenotypes: Sequence[str] = (),
+    failed: Mapping[str, Collection[str]] | None = None,
 ) -> dict[str, Answer]:
     """Answer each question. "yes" takes a test that survives Holm's correction for the others.
 
@@ -58,6 +60,8 @@ def answers(
         The `findings` of each result, under its analysis's name.
     phenotypes
         The columns that were tested, with which the first question is worded.
+    failed
+        The topics of each analysis that failed. None of those is answered "no".
 
     Returns
     -------
@@ -69,8 +73,9 @@ def answers(
     tested = " or ".join(f"'{column}'" for column in phenotypes) or "a phenotype"
     for topic, question in QUESTIONS.items():
         own = [judged for judged in everything if question_of(judged.finding) == topic]
-        verdict, grounds = _reply(own, says_where=topic != "phenotype")
-        if topic == "phenotype" and verdict == "untested" and not phenotypes:
+        absent = [name for name, topics in (failed or {}).items() if topic in topics]
+        verdict, grounds = _reply(own, absent, says_where=topic != "phenotype")
+        if topic == "phenotype" and verdict == "untested" and not (phenotypes or absent):
             grounds += " --group-column names groups to compare."
         replies[topic] = Answer(question.format(phenotype=tested), verdict, grounds, own)
     return replies
@@ -87,13 +92,16 @@ def first_screen_claims(findings_by_analysis: Mapping[str, Sequence[Finding]]) -
     return [judged.finding for judged in judge(findings_by_analysis) if judged.survives]
 
 
-def _reply(findings: list[Judged], *, says_where: bool) -> tuple[Verdict, str]:
+def _reply(findings: list[Judged], failed: list[str], *, says_where: bool) -> tuple[Verdict, str]:
     tests = [judged for judged in findings if judged.corrected_p is not None]
     reasons = dict.fromkeys(j.finding.untestable for j in findings if j.finding.untestable)
     obstacles = [f"{reason[0].upper()}{reason[1:].rstrip('.')}." for reason in reasons]
+    obstacles += [f"The analysis '{name}' failed, so its tests are missing." for name in failed]
     if any(judged.survives for judged in tests):
         where = [_where(findings)] if says_where else []
         return "yes", " ".join([*where, _count(tests), *obstacles])
+    if failed and not (tests or reasons):
+        return "untested", " ".join(obstacles)
     if obstacles:
         return "unclear", " ".join([*obstacles, _count(tests)] if tests else obstacles)
     if tests:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from bidsconn.entities import ENTITIES
 from bidsconn.errors import BidsconnError, some
 from bidsconn.report.answers import Answer, asides
 from bidsconn.report.section import Section, findings_of
+from bidsconn.report.sharing import Redactor
 from bidsconn.report.verdicts import Judged, judge
 from bidsconn.settings import Settings
 from bidsconn.version import __version__
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 class Chapter:
     """One study of the group report.
 
-    `notes` counts people per note, `dropped` lists what members lost, and `missing` counts, per
+    `notes` counts people per note, `dropped` says what members lost, and `missing` counts, per
     region, the people who lack it in FC and in SC. `adjustments` holds sentences for the whole
     study, under "", and for each analysis that differs. `companions` lists, per tested column,
     the others that go with it.
@@ -45,7 +47,7 @@ class Chapter:
     people: People | None
     data_paragraph: str
     notes: list[tuple[str, int]]
-    dropped: Mapping[str, list[str]]
+    dropped: Mapping[str, str]
     missing: list[tuple[str, int, int]]
 
     @property
@@ -60,12 +62,25 @@ class Chapter:
 
 
 def group_page(
-    root: Path, chapters: Sequence[Chapter], settings: Settings, failures: Sequence[BidsconnError]
+    root: Path,
+    chapters: Sequence[Chapter],
+    settings: Settings,
+    failures: Sequence[BidsconnError],
+    accepted: Mapping[str, str],
+    redactor: Redactor,
 ) -> str:
-    """The group report."""
+    """The group report. It is for sharing, so every value and figure passes the `redactor`."""
     defaults = asdict(Settings())
     changed = {key: value for key, value in asdict(settings).items() if value != defaults[key]}
-    return render("group.html", root=root, chapters=chapters, settings=changed, failures=failures)
+    if settings.participant_label:
+        changed["participant_label"] = f"{len(settings.participant_label)} labels"
+    environment = _new_environment(
+        lambda value: value if isinstance(value, Markup) else redactor.text(str(value))
+    )
+    environment.filters["embedded"] = lambda path: _embedded(redactor.svg(path.read_bytes()))
+    environment.globals["redactor"] = redactor
+    values = {"chapters": chapters, "settings": changed, "failures": failures, "accepted": accepted}
+    return environment.get_template("group.html").render(version=__version__, root=root, **values)
 
 
 def participant_page(
@@ -85,7 +100,12 @@ def render(template: str, **values: Any) -> str:
 
 @cache
 def _environment() -> Environment:
+    return _new_environment()
+
+
+def _new_environment(finalize: Callable[[Any], Any] | None = None) -> Environment:
     environment = Environment(
+        finalize=finalize,
         loader=PackageLoader("bidsconn.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -100,12 +120,13 @@ def _environment() -> Environment:
         "scope": _scope,
         "by_reason": _by_reason,
     }
+    environment.globals["redactor"] = None
     return environment
 
 
-def _embedded(svg: Path | bytes) -> str:
+def _embedded(svg: Path | bytes) -> Markup:
     content = svg if isinstance(svg, bytes) else svg.read_bytes()
-    return "data:image/svg+xml;base64," + b64encode(content).decode()
+    return Markup("data:image/svg+xml;base64,") + b64encode(content).decode()
 
 
 def _scope(entities: Mapping[str, str]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from bidsconn.model.result import Finding
 from bidsconn.model.study import Study
 from bidsconn.report.answers import Answer, answers, asides
 from bidsconn.report.section import Section, findings_of
+from bidsconn.report.sharing import redactor_of
 from bidsconn.wording import format_p
 
 log = logging.getLogger("bidsconn")
@@ -43,13 +44,16 @@ def answer(study: Study, sections: Sequence[Section]) -> dict[str, Answer]:
                 _ = Cohort(study, {"groups"}).groups
             except Confounded as stop:
                 findings["cohort"] = [stopped_finding(stop)]
-    return answers(findings, tested_columns(study, sections))
+    analyses = study.choices.registry.analyses
+    failed = {s.name: analyses[s.name].topics for s in sections if s.status == "failed"}
+    return answers(findings, tested_columns(study, sections), failed)
 
 
-def publish(path: Path, replies: Mapping[str, Answer], sections: Sequence[Section]) -> None:
-    """Write the answers, and print them with any warning."""
+def publish(path: Path, study: Study, sections: Sequence[Section]) -> None:
+    """Write the answers, fit for sharing, and print them with any warning."""
+    replies, redact = answer(study, sections), redactor_of([study]).text
     content = {
-        topic: {"question": reply.question, "verdict": reply.verdict, "text": reply.text}
+        topic: {"question": reply.question, "verdict": reply.verdict, "text": redact(reply.text)}
         for topic, reply in replies.items()
     }
     write_json(path, content)

@@ -25,12 +25,13 @@ from bidsconn.errors import (
 )
 from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.cohort import Cohort
+from bidsconn.model.result import Result
 from bidsconn.plugin.records import Analysis
 from bidsconn.plugin.registry import installed
 from bidsconn.report.section import Section
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import find_datasets
-from bidsconn.workflow.group_answers import answer, publish, stopped_finding
+from bidsconn.workflow.group_answers import publish, stopped_finding
 from bidsconn.workflow.inventory import take_inventory
 from bidsconn.workflow.logs import log_file
 from bidsconn.workflow.studies import StoredStudy, load_studies
@@ -78,9 +79,7 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
                 codes.append(Skip.code)
         for stored, own in chapters:
             log.info("Answers for %s:", stored.scope)
-            publish(
-                _answers_path(root, stored.study.entities, settings), answer(stored.study, own), own
-            )
+            publish(_answers_path(root, stored.study.entities, settings), stored.study, own)
         if settings.no_reports:
             log.info("The results are in %s", output / "group")
         else:
@@ -167,14 +166,14 @@ def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figure
         stored.study.consulted.clear()
         cohort = Cohort(stored.study, analysis.needs).selected_for(analysis)
         result = cohort.run(analysis)
-        provenance = _provenance(stored, analysis, cohort, result.adjustment)
+        provenance = _provenance(stored, analysis, cohort, result)
         section = write_result(to, name, result, cohort.regions, provenance, figures=figures)
         section.description, section.consulted = (
             analysis.description,
             sorted({*stored.study.consulted}),
         )
         section.fingerprint = _fingerprint(stored, section.consulted)
-        section.left_out, section.options = dict(cohort.left_out), provenance["Options"]
+        section.left_out, section.options = provenance["LeftOut"], provenance["Options"]
         section.regions_left_out = provenance["RegionsLeftOut"]
         write_json(to.index, section)
     except Skip as skip:
@@ -188,15 +187,18 @@ def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figure
         log.error("%s failed: %s", name, failure, exc_info=True)
         return Section(name, analysis.description, "failed", str(failure), int(failure.code))
     log.debug("%s took %.1f s of this process's time", name, time.process_time() - start)
-    log.info("  %s: done, on %d people and %d regions", name, len(cohort), len(cohort.regions))
+    sizes = result.summary["n_participants"], result.summary["n_regions"]
+    log.info("  %s: done, on %d people and %d regions", name, *sizes)
     return section
 
 
 def _provenance(
-    stored: StoredStudy, analysis: Analysis, cohort: Cohort, adjustment: Adjustment | None
+    stored: StoredStudy, analysis: Analysis, cohort: Cohort, result: Result
 ) -> dict[str, Any]:
     study, kept = stored.study, set(cohort.regions)
-    used = adjustment or Adjustment(None, cohort.phenotypes)
+    left_out = dict(result.left_out or {})
+    ids = [id for id in cohort.ids if id not in left_out]
+    used = result.adjustment or Adjustment(None, cohort.phenotypes)
     roles = asdict(study.roles) | used.recorded()
     return {
         "Options": {
@@ -212,8 +214,8 @@ def _provenance(
             "random_seed": study.context.seed,
         },
         "Plugin": study.choices.registry.provider(analysis),
-        "Participants": cohort.ids,
-        "LeftOut": dict(cohort.left_out),
+        "Participants": ids,
+        "LeftOut": left_out,
         "RegionsLeftOut": [name for name in study.atlas.regions if name not in kept],
-        "Sources": [f"bids::{entry.path}" for id in cohort.ids for entry in stored.members[id]],
+        "Sources": [f"bids::{entry.path}" for id in ids for entry in stored.members[id]],
     }

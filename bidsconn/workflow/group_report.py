@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from bidsconn.derivatives.record import SERIES
+from bidsconn.doubts import CHECKS
 from bidsconn.errors import BidsconnError
 from bidsconn.model.adjustment import Adjustment
 from bidsconn.report.methods import bibliography, data_paragraph
 from bidsconn.report.pages import Chapter, group_page
 from bidsconn.report.people import companions, people_by_group
 from bidsconn.report.section import Section
+from bidsconn.report.sharing import redactor_of
 from bidsconn.settings import Settings
 from bidsconn.workflow.group_answers import answer, tested_columns
 from bidsconn.workflow.inventory import Inventory
@@ -30,7 +32,11 @@ def group_report(
     """The page, and the BibTeX of its methods."""
     chapters = [_chapter(stored, sections, inventory) for stored, sections in results]
     references = [entry for _, own in results for section in own for entry in section.references]
-    return group_page(root, chapters, settings, failures), bibliography(references)
+    studies = [stored.study for stored, _ in results]
+    redactor = redactor_of(studies, inventory.known, by_phenotype=bool(settings.where))
+    accepted = {check: CHECKS[check] for check in settings.accept}
+    page = group_page(root, chapters, settings, failures, accepted, redactor)
+    return page, bibliography(references)
 
 
 def _chapter(stored: StoredStudy, sections: list[Section], inventory: Inventory) -> Chapter:
@@ -55,7 +61,9 @@ def _chapter(stored: StoredStudy, sections: list[Section], inventory: Inventory)
         people=people_by_group(cohort, grouping) if cohort else None,
         data_paragraph=data_paragraph(study, runs, origin, adjustment),
         notes=stored.notes.most_common(),
-        dropped={id: texts for id, texts in inventory.dropped.items() if id in stored.members},
+        dropped={
+            id: " ".join(texts) for id, texts in inventory.dropped.items() if id in stored.members
+        },
         missing=[(name, fc, sc) for name, fc, sc in gaps if fc or sc],
     )
 

@@ -35,6 +35,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "association",
         f"{__name__}.analysis:run",
         Options,
+        topics={"phenotype"},
         min_participants=FEWEST_PEOPLE,
         description="Whether coupling, or any other result, differs with a phenotype or session",
     )

@@ -26,7 +26,9 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     if options.combat and len(cohort.design.site_names) < 2:
         raise Skip("ComBat needs two sites or more", "Give --site-column, or leave it off.")
     inquiry, found = Inquiry(cohort, phenotype, options, context), []
+    has_feature = np.zeros(len(cohort), bool)
     for name, feature in _features(cohort, options, inquiry.notes):
+        has_feature |= np.isfinite(feature.values).reshape(len(cohort), -1).any(axis=1)
         if phenotype:
             found.append(inquiry.relate(name, feature, phenotype))
         for session, other in sessions.items():
@@ -45,11 +47,30 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         methods=text.methods(found, column, options),
         references=text.references(found, options),
         notes=list(dict.fromkeys(inquiry.notes)),
+        left_out=_left_out(cohort, found, phenotype, has_feature),
     )
     result.tables["overall"] = tables.overall(found)
     for comparison in found:
         tables.add_details(result, comparison, cohort.regions)
     return result
+
+
+def _left_out(
+    cohort: Cohort, found: list[Comparison], phenotype: Phenotype | None, has_feature: np.ndarray
+) -> dict[str, str]:
+    """Those who are in no comparison. The notes count those who are only in some."""
+    reasons = {}
+    for row in np.flatnonzero(~np.any([one.model.people for one in found], axis=0)):
+        if not has_feature[row]:
+            reason = "none of the features that were tested"
+        elif phenotype is None:
+            reason = "no second session"
+        elif phenotype.known[row]:
+            reason = f"a level of '{phenotype.column}' that too few share"
+        else:
+            reason = f"no value to compare in '{phenotype.column}'"
+        reasons[cohort.ids[row]] = reason
+    return reasons
 
 
 def _features(cohort: Cohort, options: Options, notes: list[str]) -> Iterator[tuple[str, Feature]]:
@@ -83,6 +104,6 @@ def _figures(
         if comparison.kind != "scalar":
             yield Figure(
                 f"{name}Map",
-                f"{subject}: effects in standard deviations, whether significant or not.",
+                f"{subject}: effects in residual standard deviations, whether significant or not.",
                 deferred(f"{_FIGURES}:maps", comparison, cohort.regions),
             )

@@ -10,6 +10,7 @@ from bidsconn import Regions, to_matrix
 from bidsconn.plotting import COLORS, heatmap, null_histogram, regional_figure, scatter, subplots
 from bidsconn.stats import significant
 from bidsconn_plugins.association.comparisons import Comparison
+from bidsconn_plugins.association.linear import standardised
 from bidsconn_plugins.association.phenotype import Phenotype
 from bidsconn_plugins.association.tables import column_names, outcome
 
@@ -31,7 +32,7 @@ def overview(comparison: Comparison, phenotype: Phenotype | None, regions: Regio
 def maps(comparison: Comparison, regions: Regions) -> Figure:
     """The standardised effect of the first few contrasts, and reliability, on regions or edges."""
     pairs = zip(comparison.model.contrasts[:MOST_MAPS], comparison.tests["d"], strict=False)
-    shown = {f"d, {_literal(contrast.label)}": d for contrast, d in pairs}
+    shown = {f"d, {_literal(standardised(contrast.label))}": d for contrast, d in pairs}
     if comparison.reliability:
         shown["ICC(3,1)"] = comparison.reliability["icc"]
     if comparison.kind == "regional":

@@ -88,6 +88,11 @@ class Contrast:
         return np.r_[full, 2 * weighted - weighted @ full.T @ full]
 
 
+def standardised(label: str) -> str:
+    """A contrast's label as it holds for d: a quantity's is per standard deviation of it."""
+    return label.replace("per unit", "per standard deviation", 1)
+
+
 def orthonormal(columns: np.ndarray) -> np.ndarray:
     """A basis of the span of columns that are of like scale."""
     vectors, values, _ = np.linalg.svd(columns, full_matrices=False)

@@ -63,6 +63,11 @@ class Phenotype:
         """Whether it holds levels."""
         return self.values.dtype.kind == "U"
 
+    @property
+    def known(self) -> np.ndarray:
+        """The mask of those who have a value."""
+        return self.values != "" if self.is_factor else np.isfinite(self.values)
+
     def model(self, design: Design, among: np.ndarray) -> Model:
         """The model for the people of a mask, given the cohort's `design_for` this column.
 
@@ -95,7 +100,7 @@ class Phenotype:
 
     def _usable(self, among: np.ndarray) -> tuple[np.ndarray, list[str]]:
         """Leave out people who have no value, or one that too few share."""
-        known = self.values != "" if self.is_factor else np.isfinite(self.values)
+        known = self.known
         people, notes, name = among & known, [], f"'{self.column}'"
         if people.sum() < FEWEST_PEOPLE:
             cause = f"only {people.sum()} of {among.sum()} people have a value for {name}"

@@ -10,6 +10,7 @@ import numpy as np
 from bidsconn import Finding, Regions
 from bidsconn_plugins.association import Options
 from bidsconn_plugins.association.comparisons import MOTION_NOTE, Comparison
+from bidsconn_plugins.association.linear import standardised
 from bidsconn_plugins.association.tables import column_names, outcome, reliability_basis
 
 SMALL_D = 0.2
@@ -52,9 +53,11 @@ def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[
     if places:
         row, column = np.unravel_index(np.nanargmax(np.abs(tests["t"])), tests["t"].shape)
         (where,) = column_names(comparison, regions, np.array([column]))
-        size = f"d = {tests['d'][row, column]:.2f}"
+        label = comparison.model.contrasts[row].label
+        size = f"{standardised(label)}, d = {tests['d'][row, column]:.2f}"
         if comparison.is_log:
             size += f", a ratio of {np.exp(tests['effect'][row, column]):.3g}"
+            size += "" if standardised(label) == label else f" {label}"
         yield finding(
             f"{about}: largest |t| over {places}",
             figures["max_t"],
@@ -62,7 +65,7 @@ def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[
             figures["p"],
             detail=f"{figures['tests_significant']:,} of {figures['n_tests']:,} tests pass FDR "
             f"0.05, in {figures['n']:,} people. The largest is in {where} "
-            f"({comparison.model.contrasts[row].label}, {size}).{reliability}",
+            f"({size}).{reliability}",
         )
     detail = (
         f"The 95% interval runs from {figures['mean_d_low']:.2f} to {figures['mean_d_high']:.2f}."
@@ -75,7 +78,7 @@ def _findings(comparison: Comparison, about: str, regions: Regions) -> Iterator[
     what = f"the mean over {places}" if places else "it"
     yield finding(
         f"{about}: how much higher {what} is {_direction(figures['mean_contrast'])}, "
-        "in standard deviations",
+        f"in residual standard deviations{' of the change' if comparison.session else ''}",
         figures["mean_d"],
         0,
         figures["mean_p"],
@@ -92,7 +95,7 @@ def _direction(contrast: str) -> str:
     level, is_difference, reference = contrast.partition(" − ")
     if is_difference:
         return f"in {level} than in {reference}"
-    return contrast.replace("per unit", "per standard deviation", 1)
+    return standardised(contrast)
 
 
 def methods(found: Sequence[Comparison], phenotype: str | None, options: Options) -> str:

@@ -45,6 +45,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "cca",
         f"{__name__}.analysis:run",
         Options,
+        topics={"dependence"},
         needs={"fc", "sc"},
         min_participants=12,
         description="Sparse and classical canonical correlation of regional SC and FC",

@@ -43,6 +43,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "classifier",
         f"{__name__}.analysis:run",
         Options,
+        topics={"phenotype"},
         needs={"fc", "groups"},
         min_participants=10,
         description="Cross-validated classification of two groups, beside chance and confounds",

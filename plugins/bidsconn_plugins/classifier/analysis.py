@@ -28,9 +28,6 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Classify the cohort's two groups."""
     people = eligible(cohort, options)
     notes: list[str] = []
-    if len(people) < len(cohort):
-        lost = sorted(set(cohort.ids) - set(people.ids))
-        notes.append(f"Left out for want of structural connectivity: {', '.join(lost)}.")
     task = build_task(people, options, context, notes)
     folds, repeats = default_schedule(people.design, len(people.regions))
     folds, repeats = options.folds or folds, options.repeats or repeats
@@ -47,6 +44,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         methods=text.methods(people, task, options, folds, repeats),
         references=text.REFERENCES,
         notes=notes + text.cautions(people, found, options),
+        left_out={id: people.left_out[id] for id in cohort.ids if id in people.left_out},
     )
 
 
@@ -65,7 +63,6 @@ def _summary(cohort: Cohort, task: Task, found: Evaluation) -> dict[str, Any]:
     named |= {f"auc_{name}": figures.get(name, {}).get("auc") for name in (COVARIATES, COMBINED)}
     cases = int(cohort.groups.labels.sum())
     summary: dict[str, Any] = {
-        "n_participants": len(cohort),
         "n_regions": len(cohort.regions),
         "n_reference": len(cohort) - cases,
         "n_other": cases,

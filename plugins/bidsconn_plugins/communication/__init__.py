@@ -49,6 +49,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "communication",
         f"{__name__}.analysis:run",
         Options,
+        topics={"function_from_structure"},
         needs={"sc", "fc"},
         min_participants=2,
         within_person=("r2_template_p", "comparisons_significant"),

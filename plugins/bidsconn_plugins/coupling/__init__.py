@@ -27,6 +27,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "coupling",
         f"{__name__}.analysis:run",
         Options,
+        topics={"dependence"},
         needs={"fc", "sc"},
         within_person=("edge_r_p", "roi_r_p"),
         description="Correlation of SC with FC, within and across people, over edges and regions",

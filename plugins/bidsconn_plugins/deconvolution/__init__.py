@@ -93,6 +93,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "deconvolution",
         f"{__name__}.analysis:run",
         Options,
+        topics={"phenotype", "structure_from_function"},
         needs={"series"},
         within_person=("sc_p",),
         description="Networks inferred from fMRI: their metrics, match with SC, and group tests",

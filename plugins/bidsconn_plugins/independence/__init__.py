@@ -26,6 +26,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "independence",
         f"{__name__}.analysis:run",
         Options,
+        topics={"dependence"},
         needs={"fc", "sc"},
         min_participants=6,
         description="Kernel tests of whether people who are alike in SC are alike in FC",

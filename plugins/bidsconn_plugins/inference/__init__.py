@@ -31,6 +31,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "inference",
         f"{__name__}.analysis:run",
         Options,
+        topics={"function_from_structure", "structure_from_function"},
         needs={"fc", "sc"},
         min_participants=12,
         description="Predicts regional FC from SC, and SC from FC, in held-out people",

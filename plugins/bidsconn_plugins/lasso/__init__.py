@@ -41,6 +41,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "lasso",
         f"{__name__}.analysis:run",
         Options,
+        topics={"function_from_structure"},
         needs={"fc", "sc"},
         within_person=("gain_over_*_p",),
         description="Predicts each region's series from structural and from other regions",

@@ -17,6 +17,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         "quality",
         f"{__name__}.analysis:run",
         Options,
+        topics=(),
         needs={"fc"},
         description="Head motion, its correlation with FC (QC-FC), and how that varies by distance",
     )

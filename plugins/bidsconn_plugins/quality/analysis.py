@@ -32,6 +32,9 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     columns = {"participant_id": "Participant", "mean_fd": "Mean framewise displacement, in mm"}
     table = Table({"participant_id": cohort.ids, "mean_fd": motion}, columns, "Head motion")
     result = Result({"mean_fd": np.median(motion[known])}, {"motion": table})
+    result.left_out = dict.fromkeys(
+        np.array(cohort.ids)[~known].tolist(), f"no value for '{column}'"
+    )
     for name in ("qcfc", "distance_r"):
         result.summary |= dict.fromkeys([name, f"{name}_null", f"{name}_p"])
     lengths = None if cohort.regions.distances is None else to_edges(cohort.regions.distances)
