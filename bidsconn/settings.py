@@ -124,6 +124,8 @@ class Settings:
     no_reports: bool = _flag(False, RUNNING, "", "write no figures and no HTML")
 
     options: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The plugins that --set names. A configuration file may also hold options for other runs.
+    assigned: tuple[str, ...] = ()
 
 
 FLAGS = [entry for entry in fields(Settings) if entry.metadata]

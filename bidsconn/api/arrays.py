@@ -18,9 +18,13 @@ from bidsconn.model.roles import Roles
 from bidsconn.model.runs import Run
 from bidsconn.model.study import Study
 from bidsconn.model.symmetry import symmetrize
+from bidsconn.workflow.effects import require_sc
 
 # Settings that select among files, and so mean nothing for arrays.
 _FOR_FILES = {"participant_label", "session_label", "task_id", "participants", "where", "exclude"}
+_FOR_FILES |= {"bids_filter_file", "datasets", "atlas"}
+# Settings of the work that the command line does.
+_FOR_COMMANDS = {"denoise", "replace", "measures", "analyses", "label", "no_reports"}
 
 
 def study_from_arrays(
@@ -34,7 +38,10 @@ def study_from_arrays(
     values: Mapping[str, Any],
 ) -> Study:
     """See `Cohort.from_arrays`."""
-    if misplaced := sorted(_FOR_FILES & values.keys()):
+    keys = {key.replace("-", "_") for key in values}
+    if misplaced := sorted(_FOR_COMMANDS & keys):
+        raise UsageError(f"'{misplaced[0]}' has no effect on arrays", "Leave it out.")
+    if misplaced := sorted(_FOR_FILES & keys):
         raise UsageError(f"'{misplaced[0]}' selects among files", "Select with Cohort.take.")
     table = None if phenotypes is None else pd.DataFrame(phenotypes)
     sizes = {len(given) for given in (series, sc, fc, ids, table) if given is not None}
@@ -61,6 +68,7 @@ def study_from_arrays(
     table = table.assign(n_volumes=volumes)
     study = Study(atlas, people, table, roles, choices, context_of(settings))
     study.check_groups()
+    require_sc(settings, [study])
     return study
 
 

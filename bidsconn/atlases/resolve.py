@@ -33,6 +33,11 @@ def resolve_atlases(wanted: Sequence[str], held: Sequence[Atlas]) -> list[Atlas]
     return list(found.values())
 
 
+def atlases_by_path(values: Sequence[str]) -> list[Atlas]:
+    """The atlases of those values of ``--atlas`` that are paths."""
+    return [atlas for value in values if _is_path(value) for atlas in _by_path(Path(value))]
+
+
 def atlas_names(values: Sequence[str]) -> list[str]:
     """The labels that values of ``--atlas`` stand for; a dataset stands for all that it holds."""
     return [name for value in values for name in _names(value)]

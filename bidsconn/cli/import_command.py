@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from bidsconn.cli.parser import Once
 from bidsconn.errors import UsageError
 from bidsconn.importer.settings import LAYOUTS, ImportSettings
 
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--atlas", required=True, metavar="NAME", help="a name for the regions of these files")
     files = parser.add_argument_group("files", _ABOUT_PATTERNS)
     for name, text in _PATTERNS.items():
-        files.add_argument(f"--{name}", metavar="PATTERN", help=text)
+        files.add_argument(f"--{name}", action=Once, metavar="PATTERN", help=text)
     files.add_argument(
         "--scalar",
         nargs="+",
@@ -42,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--regions",
+        action=Once,
         type=Path,
         metavar="TSV",
         help="index and name, and any of hemisphere, lobe, x, y, z (default: the files' headers)",
@@ -79,6 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     given = {entry.name: getattr(arguments, entry.name, None) for entry in fields(ImportSettings)}
     given["patterns"] = {k: text for k in _PATTERNS if (text := getattr(arguments, k)) is not None}
+    if arguments.task and not (arguments.timeseries or arguments.fc):
+        raise UsageError("--task needs --timeseries or --fc", "Add one, or leave out --task.")
     given["scalars"] = scalars = {}
     for text in arguments.scalar or ():
         name, equals, pattern = text.partition("=")

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bidsconn.cli.parser import Once
 from bidsconn.errors import UsageError
 from bidsconn.settings import FLAGS, MEASURES, Settings
+
+# Two of these would be expected to add up. Of any other flag, the last overrides the rest.
+_NOT_REPEATED = ("where", "exclude", "bids_filter_file", "group_column")
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +28,8 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
             style = {"action": "store_true", "default": None}
         elif isinstance(entry.default, tuple):
             style |= {"nargs": "+", "action": "extend"}
+        elif entry.name in _NOT_REPEATED:
+            style |= {"action": Once}
         elif entry.default is not None:
             text += f" (default: {entry.default})"
         flags = "--" + entry.name.replace("_", "-"), *details["aliases"]
@@ -34,7 +42,10 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         help="set options of an analysis or a measure ('bidsconn plugins list NAME' shows them)",
     )
     sections[MEASURES].add_argument(
-        "--config", metavar="FILE", help="YAML with any of these options; flags override it"
+        "--config",
+        action=Once,
+        metavar="FILE",
+        help="YAML with any of these options, or JSON in place; flags override it",
     )
 
 
@@ -46,8 +57,9 @@ def read_settings(arguments: argparse.Namespace) -> Settings:
     if arguments.config:
         from bidsconn.files.documents import read_yaml
 
-        path = Path(arguments.config)
-        values = {str(key).replace("-", "_"): value for key, value in read_yaml(path).items()}
+        path = None if arguments.config.startswith("{") else Path(arguments.config)
+        content = read_yaml(path) if path else _inline(arguments.config)
+        values = {str(key).replace("-", "_"): value for key, value in content.items()}
         try:
             values |= build_settings(values).options
         except UsageError as error:
@@ -55,7 +67,16 @@ def read_settings(arguments: argparse.Namespace) -> Settings:
         values.pop("options", None)
     given = {entry.name: getattr(arguments, entry.name) for entry in FLAGS}
     values |= {name: value for name, value in given.items() if value is not None}
-    return build_settings(with_assignments(values, arguments.set or ()))
+    settings = build_settings(with_assignments(values, arguments.set or ()))
+    named = {assignment.partition(".")[0] for assignment in arguments.set or ()}
+    return replace(settings, assigned=tuple(name for name in settings.options if name in named))
+
+
+def _inline(text: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except ValueError as error:
+        raise UsageError(f"--config is not JSON ({error})", "Mend it, or give a file.") from None
 
 
 def with_assignments(given: Mapping[str, Any], assignments: Iterable[str]) -> dict[str, Any]:

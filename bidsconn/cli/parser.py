@@ -38,6 +38,17 @@ class Parser(argparse.ArgumentParser):
         return arguments
 
 
+class Once(argparse.Action):
+    """Stores a flag's value, and refuses another, which would silently replace it."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, values: Any, option_string: str | None = None
+    ) -> None:
+        if getattr(namespace, self.dest) not in (self.default, values):
+            raise UsageError(f"{option_string} is given twice", "Give it once, with all it needs.")
+        setattr(namespace, self.dest, values)
+
+
 def hyphenated(word: str) -> str:
     """Spell ``--participant_label`` as ``--participant-label``."""
     flag, equals, value = word.partition("=")

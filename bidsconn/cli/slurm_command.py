@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bidsconn.cli.levels_command import add_folders
 from bidsconn.cli.options import add_settings, read_settings
+from bidsconn.cli.parser import Once
 from bidsconn.errors import ExitCode, MissingInputError, UsageError
 
 
@@ -22,7 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the image to run (default: the one that this runs in, else this installation)",
     )
     parser.add_argument(
-        "--sbatch", metavar="ARGS", default="", help='for both jobs: "--mem=4G --time=1:00:00"'
+        "--sbatch",
+        action=Once,
+        metavar="ARGS",
+        default="",
+        help='for both jobs: "--mem=4G --time=1:00:00"',
     )
     parser.add_argument(
         "--per-task",
@@ -37,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from bidsconn.workflow.effects import require_used_factors
     from bidsconn.workflow.slurm import Submission, script
 
     if arguments.per_task is not None and arguments.per_task < 1:
@@ -48,5 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     except ValueError as error:
         raise UsageError(f"--sbatch cannot be read ({error})", "Check its quotes.") from None
     submission = Submission(arguments.sif, sbatch, arguments.per_task, arguments.only_failed)
-    print(script(arguments.bids_dir, arguments.output_dir, read_settings(arguments), submission))
+    settings = read_settings(arguments)
+    require_used_factors(settings)
+    print(script(arguments.bids_dir, arguments.output_dir, settings, submission))
     return ExitCode.OK

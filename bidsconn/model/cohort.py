@@ -95,7 +95,8 @@ class Cohort:
     def __getitem__(self, position: int) -> Participant:
         study, self.use.is_read = self._study, True
         person = study.people[self._draw.people[position]]
-        return Participant(person, self.regions, self._draw.regions, study.choices, study.weight)
+        kept = self._draw.regions
+        return Participant(person, self.regions, kept, study.choices, study.weight, study.consulted)
 
     def __iter__(self) -> Iterator[Participant]:
         return (self[position] for position in range(len(self)))
@@ -240,6 +241,7 @@ class Cohort:
         """Everyone's matrix of any measure, computed once. `options` override the user's."""
         name = self.fc_measure if measure == "fc" else measure
         key, self.use.is_read = self._key("matrices", name, options), True
+        self._study.consulted.append(name)
         if key not in self._study.cache:
 
             def compute(participant: Participant) -> tuple[np.ndarray, np.ndarray]:
@@ -262,6 +264,7 @@ class Cohort:
         The function holds none of the cohort's data, so it is cheap to send to a worker.
         """
         record = self._study.choices.registry.measure(measure)
+        self._study.consulted.append(measure)
         fixed = {
             "regions": self.regions,
             "options": self._study.choices.options_of(record, options),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bidsconn.errors import Lacking, Skip, suggest
+from bidsconn.errors import Lacking, Skip, UsageError, suggest
 from bidsconn.model import runs as combine
 from bidsconn.model.choices import Choices
 from bidsconn.model.regions import Regions
@@ -99,7 +99,9 @@ class Participant:
         kept: np.ndarray,
         choices: Choices,
         weight: str | None,
+        consulted: list[str] | None = None,
     ) -> None:
+        self._consulted = [] if consulted is None else consulted
         self.id, self.session, self.regions = person.id, person.session, regions
         self.fc_measure, self.sc_measure = choices.fc_measure, choices.sc_measure or weight
         self._person, self._kept, self._choices, self._weight = person, kept, choices, weight
@@ -144,10 +146,14 @@ class Participant:
 
     def matrix(self, name: str, **options: Any) -> np.ndarray:
         """Any measure by name; ``"fc"`` and ``"sc"`` are the user's choices."""
+        stored = self._person.matrices.get(name)
+        is_measured = stored is not None and stored.options is None
+        if options and (is_measured or name in ("fc", "sc")):
+            raise UsageError(f"'{name}' takes no options", "Name a measure that is computed.")
         if name in ("fc", "sc"):
             return getattr(self, name)
-        stored = self._person.matrices.get(name)
-        if stored and stored.options is None:
+        self._consulted.append(name)
+        if stored and is_measured:
             return self._slice(stored, name)
         registry = self._choices.registry
         if name not in registry.measures:

@@ -36,7 +36,7 @@ class Draw:
 class Study:
     """People, their phenotypes (one row each, in order), and the choices that apply to them.
 
-    `consulted` logs each analysis that is run or recalled, so that a result's sources are known.
+    `consulted` logs each analysis and measure that is asked for, so that a result's sources are known.
     """
 
     atlas: Atlas

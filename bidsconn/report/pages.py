@@ -70,7 +70,7 @@ def group_page(
     redactor: Redactor,
 ) -> str:
     """The group report. It is for sharing, so every value and figure passes the `redactor`."""
-    defaults = asdict(Settings())
+    defaults = asdict(Settings(assigned=settings.assigned))
     changed = {key: value for key, value in asdict(settings).items() if value != defaults[key]}
     if settings.participant_label:
         changed["participant_label"] = f"{len(settings.participant_label)} labels"

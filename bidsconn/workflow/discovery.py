@@ -108,7 +108,7 @@ def require_matches(
         if key == "atlas":
             labels, seen = [name.lower() for name in labels], {as_label(s).lower() for s in seen}
         absent = [label for label in labels if comparable(label) not in seen]
-        if absent and (each or len(absent) == len(labels)) and (seen or key != "ses"):
+        if absent and (each or len(absent) == len(labels)) and (each or seen or key != "ses"):
             cause = f"no input matches the {ENTITIES[key]} '{absent[0]}'"
             remedy = "Check its spelling against the names of the files."
             raise BidsconnError(cause, remedy, path=folder, code=ExitCode.NOTHING_MATCHED)

@@ -31,6 +31,7 @@ from bidsconn.plugin.registry import installed
 from bidsconn.report.section import Section
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import find_datasets
+from bidsconn.workflow.effects import idle_assignments, require_used_factors
 from bidsconn.workflow.group_answers import publish, stopped_finding
 from bidsconn.workflow.inventory import take_inventory
 from bidsconn.workflow.logs import log_file
@@ -64,6 +65,7 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
         for failure in failures:
             log.error("%s", failure)
         studies = load_studies(root, datasets, inventory, settings)
+        require_used_factors(settings)
         page, codes = root / f"{name}.html", [int(failure.code) for failure in failures]
         page.unlink(missing_ok=True)  # a run that is killed must not leave the old findings up
         sweep(root, page.name, recursive=False)
@@ -77,6 +79,10 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
             if all(s.status == "skipped" for s in sections if s.name == asked):
                 log.error("%s was asked for, and could not be run", asked)
                 codes.append(Skip.code)
+        for idle in idle_assignments(settings, sections):
+            log.error("%s", idle)
+            failures.append(idle)
+            codes.append(idle.code)
         for stored, own in chapters:
             log.info("Answers for %s:", stored.scope)
             publish(_answers_path(root, stored.study.entities, settings), stored.study, own)

@@ -18,6 +18,7 @@ from bidsconn.readers.layout import participant_labels
 from bidsconn.selection import Selection
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import Datasets, choose_participants, require_matches, selection_of
+from bidsconn.workflow.effects import require_stored, select_denoised
 
 log = logging.getLogger("bidsconn")
 
@@ -75,6 +76,9 @@ def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Invent
             _admit(inventory, record, listed, datasets)
     if found and not inventory.faults:
         require_matches(settings, found, root, each=True)
+    require_stored(settings, root)
+    if settings.denoise and inventory.entries:
+        select_denoised(inventory, settings.denoise)
     if excluded and (idle := [*excluded.unknown, *excluded.unmatched(labels)]):
         log.warning("%s: no results match %s. Check the spelling.", settings.exclude, some(idle))
     if not settings.participant_label:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from bidsconn.atlases.resolve import atlases_by_path
 from bidsconn.configure import context_of
 from bidsconn.derivatives.dataset import prepare
 from bidsconn.derivatives.record import Record
@@ -18,6 +19,7 @@ from bidsconn.parallel import single_threaded
 from bidsconn.plugin.records import Reader, resolve
 from bidsconn.plugin.registry import installed
 from bidsconn.settings import Settings
+from bidsconn.workflow import effects
 from bidsconn.workflow.deriving import derive
 from bidsconn.workflow.discovery import (
     Datasets,
@@ -72,6 +74,9 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
         remedy = "Check --participant-label and --bids-filter-file against the files."
         code = ExitCode.NOTHING_MATCHED
         raise BidsconnError("no input matches the selection", remedy, path=bids_dir, code=code)
+    if "failed" not in states:
+        effects.require_stored(settings, output)
+    effects.point_to_group_level(settings)
     tally = ", ".join(f"{len(states[state])} {state}" for state in sorted(states))
     failed = some((outcome.id for outcome in states.get("failed", ())), 20)
     log.info(
@@ -104,6 +109,8 @@ def plan(
             code=ExitCode.INVALID_DATASET,
         )
     roots = list(dict.fromkeys(dataset.root for dataset, _ in pairs))
+    effects.require_used_datasets(settings, datasets, roots)
+    atlases_by_path(settings.atlas)  # a bad path must not pass for the name of an input's atlas
     labels = choose_participants(roots, settings.participant_label)
     return Sources(datasets, pairs, selection_of(settings), settings), labels
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import json
 import os
 import shlex
 import sys
@@ -98,8 +99,11 @@ def _flags(settings: Settings) -> list[str]:
         if value != entry.default:
             values = value if isinstance(value, tuple) else [value]
             words += [flag] if value is True else [f"{flag}={one}" for one in values]
-    for plugin, options in settings.options.items():
-        for key, value in options.items():
+    standing = {key: own for key, own in settings.options.items() if key not in settings.assigned}
+    if standing:
+        words.append(f"--config={json.dumps(standing, default=str)}")
+    for plugin in settings.assigned:
+        for key, value in settings.options[plugin].items():
             text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
             words.append(f"--set={plugin}.{key}={'null' if text is None else text}")
     return words

@@ -22,7 +22,9 @@ class Study:
         return self.cli(self.input, self.output, "participant", *QUICK, *options)
 
     def group(self, *options, analyses=("coupling",)):
-        chosen = ["--analyses", *analyses, "--set", "coupling.permutations=99"] * bool(analyses)
+        chosen = ["--analyses", *analyses] if analyses else []
+        if "coupling" in analyses:
+            chosen += ["--set", "coupling.permutations=99"]
         return self.cli(self.input, self.output, "group", *QUICK, *chosen, *options)
 
     def command(self, level, *options):

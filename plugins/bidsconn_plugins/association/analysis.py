@@ -23,6 +23,8 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     if phenotype is None and not sessions:
         remedy = "Give --group-column, or --set association.phenotype=COLUMN."
         raise Skip("it needs a phenotype or a second session", remedy)
+    if phenotype is None and (options.combat or options.reference):
+        raise Skip("its options combat and reference need a phenotype", "Leave them out.")
     if options.combat and len(cohort.design.site_names) < 2:
         raise Skip("ComBat needs two sites or more", "Give --site-column, or leave it off.")
     inquiry, found = Inquiry(cohort, phenotype, options, context), []

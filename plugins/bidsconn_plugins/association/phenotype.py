@@ -44,6 +44,9 @@ class Phenotype:
         ids, column = np.array(cohort.ids), options.phenotype
         if column:
             levels = cohort.factor(column)
+            if levels is None and options.reference:
+                cause = f"association.reference needs a factor, and '{column}' is a quantity"
+                raise UsageError(cause, f"Give --categorical {column}, or leave it out.")
             if levels is None:
                 return cls(column, cohort.phenotypes[column].to_numpy(float, na_value=np.nan), ids)
             return cls(column, levels, ids, _spelling(options.reference, levels, column))

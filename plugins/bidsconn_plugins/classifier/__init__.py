@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bidsconn import Analysis, hookimpl, option
+from bidsconn import Analysis, UsageError, hookimpl, option
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,15 @@ class Options:
     density: float = option(0.1, "share of edges that graph metrics see", gt=0, le=1)
     weighted: bool = option(False, "use weighted graph metrics instead of binary ones")
     selected: int = option(6, "graph metrics that forward selection keeps", ge=1, le=50)
+
+    def __post_init__(self) -> None:
+        for name in ("density", "weighted", "selected"):
+            if not self.comparisons and getattr(self, name) != getattr(Options, name):
+                raise UsageError(
+                    f"classifier.{name} needs classifier.comparisons", "Leave one out."
+                )
+        if "tangent" not in self.model and self.shrinkage != Options.shrinkage:
+            raise UsageError("classifier.shrinkage needs tangent in the model", "Leave it out.")
 
 
 @hookimpl

@@ -35,6 +35,8 @@ def eligible(cohort: Cohort, options: Options) -> Cohort:
     if "diffusion" in _modalities(cohort, options):
         cohort = cohort.having("sc")
     groups, design = cohort.groups, cohort.design_for(cohort.groups.column)
+    if options.combat and len(design.site_names) < 2:
+        raise Skip("ComBat needs two sites or more", "Give --site-column, or leave it off.")
     shares = np.bincount(design.sites, groups.labels) / np.bincount(design.sites)
     in_mixed_site = ((shares > 0) & (shares < 1))[design.sites]
     unit = "families" if design.has_families else "people"
@@ -112,7 +114,7 @@ def build_task(cohort: Cohort, options: Options, context: Context, notes: list[s
         stacked,
         others,
         stepwise,
-        combat=options.combat and len(design.site_names) > 1,
+        combat=options.combat,
         unadjusted=options.comparisons and bool(design.covariate_names),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bidsconn import Analysis, Measure, hookimpl, option
+from bidsconn import Analysis, Measure, UsageError, hookimpl, option
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class TemplatesOptions:
         "auto", "auto uses the fast solver under the default scale, criterion and distance"
     )
     threshold: bool = option(True, "drop weak edges for as long as no region is cut off")
+
+    def __post_init__(self) -> None:
+        if self.weights and self.across != TemplatesOptions.across:
+            raise UsageError("templates.weights replaces templates.across", "Give one of them.")
+        if self.epsilon and self.slack:
+            raise UsageError("templates.epsilon replaces templates.slack", "Give one of them.")
 
 
 @dataclass(frozen=True)
