@@ -13,7 +13,7 @@ from bidsconn.atlases.datasets import atlases_in, find_atlases
 from bidsconn.atlases.labels import atlas_from_image
 from bidsconn.atlases.names import is_image, name_from_file
 from bidsconn.atlases.records import ImageAtlas, copies_of
-from bidsconn.entities import as_label
+from bidsconn.entities import as_label, parse_name
 from bidsconn.errors import DataError, MissingInputError, UsageError, suggest
 from bidsconn.files.access import check_readable
 from bidsconn.model.regions import Atlas
@@ -28,8 +28,9 @@ def resolve_atlases(wanted: Sequence[str], held: Sequence[Atlas]) -> list[Atlas]
     found: dict[str, Atlas] = {}
     for value in dict.fromkeys(wanted):
         for atlas in _by_path(Path(value)) if _is_path(value) else [_by_name(value, held)]:
-            if found.setdefault(atlas.name, atlas).image != atlas.image:
-                raise UsageError(f"two atlases are both named {atlas.name}", "Rename one file.")
+            first = found.setdefault(atlas.name, atlas)
+            if first.image != atlas.image:
+                found[atlas.name] = _with_personal_copy(first, atlas)
     return list(found.values())
 
 
@@ -41,6 +42,16 @@ def atlases_by_path(values: Sequence[str]) -> list[Atlas]:
 def atlas_names(values: Sequence[str]) -> list[str]:
     """The labels that values of ``--atlas`` stand for; a dataset stands for all that it holds."""
     return [name for value in values for name in _names(value)]
+
+
+def _with_personal_copy(first: Atlas, other: Atlas) -> Atlas:
+    """Label images of different people or sessions are copies of one atlas, if they list alike."""
+    names = [parse_name(copy.path)[0] for atlas in (first, other) for copy in copies_of(atlas)]
+    owners = {(own["sub"], own.get("ses")) for own in names if "sub" in own}
+    (merged,) = _merged([first, other])
+    if not len(names) == len(owners) == len(copies_of(merged)):
+        raise UsageError(f"two atlases are both named {first.name}", "Rename one file.")
+    return merged
 
 
 def _names(value: str) -> list[str]:

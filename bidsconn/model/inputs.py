@@ -15,6 +15,8 @@ from bidsconn.model.runs import Run
 from bidsconn.selection import Selection
 
 WARNING = "Warning: "
+# The option of an `Input` that lists the checks which ``--accept`` overruled for it.
+ACCEPTED = "accepted"
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,16 @@ class Dataset:
     @property
     def pipeline(self) -> str:
         """The name of the pipeline that wrote the dataset, in lower case; "" if unknown."""
-        return str(self._generator.get("Name", "")).lower()
+        return str(self.generator.get("Name", "")).lower()
 
     @property
     def version(self) -> str:
         """That pipeline's version; "" if unknown."""
-        return str(self._generator.get("Version", ""))
+        return str(self.generator.get("Version", ""))
 
     @property
-    def _generator(self) -> Mapping[str, Any]:
+    def generator(self) -> Mapping[str, Any]:
+        """That pipeline's entry in the description."""
         entry = self.description.get("GeneratedBy") or self.description.get("PipelineDescription")
         entry = entry[0] if isinstance(entry, list) else entry
         return entry if isinstance(entry, Mapping) else {}
@@ -60,9 +63,13 @@ class Request:
     atlas_names
         The names that ``--atlas`` asks for, so that work on others can be skipped; empty for all.
     denoise
-        The value of ``--denoise``.
+        The value of ``--denoise``, or the default strategy.
     figures
         Whether reports are wanted, and so whether to gather what their figures need.
+    denoise_given
+        Whether the user named the strategy, so that no other may stand in for it.
+    accept
+        The checks that ``--accept`` overrules.
     """
 
     participant: str
@@ -71,6 +78,8 @@ class Request:
     atlas_names: tuple[str, ...] = ()
     denoise: str = "simple"
     figures: bool = True
+    denoise_given: bool = False
+    accept: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,18 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from bidsconn.atlases.names import name_from_entities
 from bidsconn.atlases.records import Copy, copies_of, table_of
 from bidsconn.atlases.spaces import FMRIPREP_SPACE, is_mni, space_of
-from bidsconn.entities import parse_name
 from bidsconn.errors import BidsconnError, DataError, MissingInputError, some
 from bidsconn.functional.sources import Bold
 from bidsconn.functional.strategies import Strategy, load_strategy, strategy_name
 from bidsconn.model.inputs import Dataset, Input, Matrix, Request, Series
 from bidsconn.model.regions import Atlas
+from bidsconn.readers.fmriprep_native import misfit
 from bidsconn.readers.fmriprep_runs import (
     DENSE,
     GRID,
@@ -183,10 +184,9 @@ def _mismatch(atlas: Atlas | None, images: Sequence[BidsFile]) -> BidsconnError:
     if any(image.extension == DENSE for image in images):
         cause = f"a dtseries needs a dlabel, and {title} is a volume"
         return DataError(cause, "Give a .dlabel.nii file to --atlas.", path=path)
-    owner = next((e["sub"] for c in copies if "sub" in (e := parse_name(c.path)[0])), None)
-    if owner and owner != images[0].entities["sub"]:
-        remedy = "Give each participant their own labels, or use a template atlas."
-        return DataError(f"{title} belongs to sub-{owner}", remedy, path=path)
+    for image, copy in product(images, copies):
+        if copy.space and copy.space == _space(image) and (error := misfit(copy, image)):
+            return error
     spaces = some(sorted({copy.space or "MNI" for copy in copies} or {"MNI"}))
     return DataError(
         f"{title} is in {spaces} space, but the run is only in {some(volumes)} space",

@@ -11,6 +11,7 @@ from bidsconn.atlases.records import Copy, copies_of
 from bidsconn.atlases.spaces import is_mni, preference, space_of
 from bidsconn.entities import SCAN, comparable, parse_name
 from bidsconn.model.regions import Atlas
+from bidsconn.readers.fmriprep_native import misfit
 from bidsconn.readers.layout import BidsFile
 
 GRID = ("echo", "part", "space", "cohort", "res", "den")
@@ -86,12 +87,11 @@ def _fits(image: BidsFile, copy: Copy) -> bool:
     space = space_of(image.entities)
     if is_mni(space):
         return copy.space is None or is_mni(copy.space)
-    owner = parse_name(copy.path)[0].get("sub", image.entities["sub"])
-    return space is not None and copy.space == space and owner == image.entities["sub"]
+    return space is not None and copy.space == space and misfit(copy, image) is None
 
 
 def _rank(image: BidsFile, copy: Copy) -> tuple[object, ...]:
-    """Combined echoes; the atlas's own space; NIfTI; 2 mm or 91k; the copy on the same grid."""
+    """Combined echoes; the atlas's own space; NIfTI; 2 mm or 91k; the copy of that session and grid."""
     ours, theirs = image.entities, parse_name(copy.path)[0]
     space, grids = space_of(ours), ("res", "den")
     return (
@@ -102,6 +102,7 @@ def _rank(image: BidsFile, copy: Copy) -> tuple[object, ...]:
         copy.cifti and "den" in theirs and _dense(theirs["den"]) != _dense(ours.get("den", "91k")),
         ours.get("den", "91k") != "91k",
         abs(_number(ours.get("res", "native")) - 2),
+        _key(ours, ["ses"]) != _key(theirs, ["ses"]),
         _key(ours, grids) != _key(theirs, grids),
     )
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from bidsconn.derivatives.storage import fingerprint, read_json
 from bidsconn.entities import SCAN, as_label
-from bidsconn.errors import BidsconnError, DataError
+from bidsconn.errors import BidsconnError, DataError, UsageError, some
 from bidsconn.files.access import check_readable
 from bidsconn.files.arrays import read_array
 from bidsconn.model.inputs import Dataset, Input, Request, Series
@@ -25,6 +25,8 @@ from bidsconn.readers.series import positive, series_item
 
 # Version 0.5 joins the atlas's variant and the strategy: desc-100Parcels7NetworksSimple.
 _DESC = re.compile(r"(?:denoise|(.*?)(?=simple|scrubbing|acompcor|icaaroma))(.+)", re.IGNORECASE)
+# bidsconn's names for giga_connectome's strategies.
+_ALIASES = {"scrubbing": "scrubbing5", "scrubbinggsr": "scrubbing5gsr", "compcor": "acompcor50"}
 
 
 def recognises(dataset: Dataset) -> bool:
@@ -41,8 +43,7 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
     if not series and (old := next((file for file in files if file.extension == ".h5"), None)):
         remedy = "Run giga_connectome 0.5 or later, which writes TSV files."
         raise DataError("HDF5 output is not read", remedy, path=old.path)
-    asked = [file for file in series if _strategy(file) == as_label(request.denoise).lower()]
-    for file in asked or series:
+    for file in _of_strategy(series, request):
         name, sidecar = _atlas_name(file), _sidecar(file, files)
         atlas = _atlas(dataset.root, name, request)
         yield Input(
@@ -53,6 +54,29 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
             partial(_load, file.path, sidecar, atlas),
             {"denoise": _strategy(file), "regions": fingerprint(atlas.regions.names)},
         )
+
+
+def _of_strategy(series: list[BidsFile], request: Request) -> list[BidsFile]:
+    """The files of the strategy asked for. Only the default gives way to those that there are."""
+    asked = [file for file in series if is_strategy(_strategy(file), request.denoise)]
+    if series and not asked and request.denoise_given:
+        held = some(sorted({_strategy(file) or "an unnamed one" for file in series}), 8)
+        raise UsageError(
+            f"giga_connectome wrote no series of the strategy '{request.denoise}', only of: {held}",
+            "Give one of those to --denoise, or give bidsconn only the fMRIPrep images.",
+            path=series[0].path.parent,
+        )
+    return asked or series
+
+
+def is_strategy(written: str, denoise: str) -> bool:
+    """Whether a value of ``--denoise`` names a strategy that giga_connectome wrote."""
+    return _bare(written) in (_bare(denoise), _ALIASES.get(_bare(denoise)))
+
+
+def _bare(strategy: str) -> str:
+    """One spelling for ``scrubbing.5+gsr`` and ``Scrubbing5_gsr``."""
+    return as_label(strategy).replace("+", "").lower()
 
 
 def _is_series(file: BidsFile) -> bool:
@@ -75,7 +99,7 @@ def _strategy(file: BidsFile) -> str:
 def _entities(file: BidsFile) -> dict[str, str]:
     entities = {key: file.entities[key] for key in (*SCAN, "space", "res") if key in file.entities}
     strategy = _strategy(file)
-    return entities | ({"desc": f"denoise{strategy.capitalize()}"} if strategy else {})
+    return entities | ({"desc": as_label(f"denoise{strategy.capitalize()}")} if strategy else {})
 
 
 def _sidecar(series: BidsFile, files: list[BidsFile]) -> Path | None:

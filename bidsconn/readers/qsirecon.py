@@ -44,7 +44,9 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
             shared = SharedPass(partial(load_items, plan), {p.name: p for p in plan.parts})
             for name, part in shared.parts.items():
                 load = partial(shared.load, name)
-                yield Input("dwi", scan.entities, (name,), plan.sources(part), load)
+                yield Input(
+                    "dwi", scan.entities, (name,), plan.sources(part), load, plan.options(part)
+                )
 
 
 def _fail(error: BidsconnError) -> list[Matrix]:

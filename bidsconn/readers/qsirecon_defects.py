@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from bidsconn.atlases.images import open_image
+from bidsconn.atlases.names import image_stem
 from bidsconn.derivatives.storage import read_json
 from bidsconn.model.inputs import Dataset
 from bidsconn.model.regions import Regions
 from bidsconn.readers.qsirecon_files import home_of
 
-# From the development versions after 1.1.1 to 26.0.0, tck2connectome got the template's atlas.
-_UNWARPED = ((1, 1, 2), (26, 0, 0))
+# From the development builds after 1.1.1 to those before 26.1, tck2connectome got the template.
+_FIRST, _LAST_RELEASE, _LAST_BUILD = (1, 1, 2), (26, 0, 0), (26, 1, 0)
 
 
 def version_of(dataset: Dataset) -> str:
@@ -27,30 +28,26 @@ def version_of(dataset: Dataset) -> str:
     return dataset.version if dataset.pipeline.startswith("qsi") else ""
 
 
-def may_be_unwarped(version: str) -> bool:
-    """Whether a release can give MRtrix labels that were never warped to the person."""
-    return _UNWARPED[0] <= _numbers(version) <= _UNWARPED[1]
+def mrtrix_unwarped(version: str, labels: Path | None) -> bool:
+    """Whether MRtrix got labels that were never warped to the person.
+
+    The .mif that it read tells, by lying on another grid than their label image; else the release.
+    """
+    if labels and (shape := _mif_shape(labels.with_name(f"{image_stem(labels)}.mif.gz"))):
+        return sorted(shape) != sorted(open_image(labels).shape)
+    return _FIRST <= _numbers(version) <= (_LAST_BUILD if "dev" in version else _LAST_RELEASE)
 
 
-def shows_unwarped_labels(labels: Path | None) -> bool:
-    """Whether the .mif, which MRtrix read, lies on another grid than the person's label image."""
-    if labels is None:
-        return False
-    shape = _mif_shape(labels.with_name(labels.name.partition(".")[0] + ".mif.gz"))
-    return bool(shape) and sorted(shape) != sorted(open_image(labels).shape)
+def all_unwarped(version: str) -> bool:
+    """Whether a release left the person's label image unwarped too, so that nothing is sound."""
+    return _numbers(version)[:2] == (0, 15)
 
 
-def version_notes(version: str) -> tuple[str, ...]:
-    """Warnings that hold for every matrix of a release."""
-    if _numbers(version)[:2] != (0, 15):
-        return ()
-    return (f"Warning: QSIPrep {version} may not have warped the atlas to the person. Check it.",)
-
-
-def first_added_label(atlas: str) -> int | None:
-    """The first label that an extended atlas adds; some releases' images skip that value."""
+def first_added_label(atlas: str, regions: Regions) -> int | None:
+    """The first label that an extended atlas adds, if its table has it: its image skips that."""
     match = re.fullmatch(r"[A-Za-z]+(\d+)Ext", atlas)
-    return int(match[1]) + 1 if match else None
+    first = int(match[1]) + 1 if match else None
+    return first if first in regions.indices else None
 
 
 def skips_label(first: int, present: np.ndarray, regions: Regions) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bidsconn.atlases.labels import read_label_image, rows_of
+from bidsconn.doubts import Doubtful
 from bidsconn.errors import DataError, some
 from bidsconn.files.matlab import read_mat
 from bidsconn.model.inputs import Matrix
@@ -35,6 +36,9 @@ class _Labels:
 
 def load_items(plan: Plan, parts: Sequence[Part]) -> Iterator[Matrix]:
     """The matrices of some atlases of a scan."""
+    for part in parts:
+        if part.refusal:
+            raise part.refusal
     scan, images = plan.scan, [_read_labels(part) for part in parts]
     connectomes: list[Connectome] = []
     if parcellations := [image.parcellation for image in images if image.parcellation]:
@@ -61,7 +65,7 @@ def _read_labels(part: Part) -> _Labels:
         return _Labels(np.zeros(len(regions), bool))
     labels, affine = read_label_image(part.labels)
     present = np.unique(labels[labels != 0])
-    skipped, notes = first_added_label(part.name), []
+    skipped, notes = first_added_label(part.name, regions), []
     if skipped and skips_label(skipped, present, regions):
         labels, present = labels - (labels > skipped), present - (present > skipped)
         notes.append(
@@ -72,9 +76,11 @@ def _read_labels(part: Part) -> _Labels:
     if part.rebuild or any(variable.tool != "MRtrix" for variable in part.variables.values()):
         rows_of(present, regions, part.labels)  # refuses labels that the table lacks
     elif len(unknown := np.setdiff1d(present, regions.indices)):
-        notes.append(
-            f"Warning: {part.labels.name} has labels that {part.name} lacks: {some(unknown)}."
-        )
+        cause = f"has labels that the table of {part.name} lacks: {some(unknown)}"
+        if "unlisted-labels" not in part.accepted:
+            remedy = "Run the reconstruction with the table that belongs to this image."
+            raise Doubtful(f"it {cause}", remedy, "unlisted-labels", path=part.labels)
+        notes.append(f"With --accept unlisted-labels: the label image {cause}.")
     parcellation = parcellate(part.labels, labels, affine, regions) if part.rebuild else None
     return _Labels(~np.isin(regions.indices, present), skipped, parcellation, tuple(notes))
 
@@ -98,7 +104,7 @@ def _stored(
     for measure, variable in variables.items():
         square = _square(contents[variable.path].get(variable.key), variable, image.missing)
         values, symmetry_note = symmetrize(square)
-        misnamed, name_notes = _misnamed(part, image, variable, values)
+        misnamed, name_notes = _misnamed(part, image, values)
         values = placement(blank(values, image.missing | misnamed))
         gaps, gap_notes = describe_gaps(placement.atlas, values)
         metadata = {"ConnectomeSoftware": variable.tool, "SourceVariable": variable.key, **gaps}
@@ -122,18 +128,16 @@ def _square(values: np.ndarray | None, variable: Variable, missing: np.ndarray) 
     return np.pad(values.astype(float), (0, size - shape[0]))
 
 
-def _misnamed(
-    part: Part, image: _Labels, variable: Variable, values: np.ndarray
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The regions whose rows DSI Studio shifted, as the atlas's image skips a label value."""
-    indices, first = part.regions.indices, first_added_label(part.name)
-    if first is None or variable.tool != "DSI Studio":
+def _misnamed(part: Part, image: _Labels, values: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The regions whose rows are shifted, as the image skips a label value that the table has."""
+    indices, first = part.regions.indices, first_added_label(part.name, part.regions)
+    if first is None:
         return np.zeros(len(indices), bool), ()
     # Without the image, the sign is that the skipped label's row is empty.
     shifted = bool(image.skipped) if part.labels else not values[indices == first].any()
     note = (
-        f"Warning: some releases' images of {part.name} skip the label {first}, which shifts "
-        "DSI Studio's rows from there on. Those regions are n/a."
+        f"Warning: the image of {part.name} skips the label {first} and its table does not, which "
+        "shifts the stored rows from there on. Those regions are n/a."
     )
     return shifted & (indices >= first), (note,) if shifted else ()
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bidsconn.atlases.joining import join_rows
 from bidsconn.entities import as_label
-from bidsconn.model.regions import Atlas, Regions, label_value
+from bidsconn.model.regions import Atlas, Regions
 
 # QSIPrep's label, today's, and the size beyond which the atlas is the extended one.
 _RENAMED = {
@@ -54,25 +55,6 @@ class Placement:
 
 def place(name: str, regions: Regions, template: Atlas | None) -> Placement:
     """Join regions to the template atlas of their name, if it has them all; else keep them."""
-    if template is not None:
-        theirs = template.regions
-        by_name = {_plain(region): row for row, region in enumerate(theirs)}
-        by_value = {index: row for row, index in enumerate(theirs.indices)}
-        found = [by_name[key] for key in map(_plain, regions) if key in by_name]
-        if len(set(found)) == len(regions) and len(by_name) == len(theirs):
-            return Placement(template, np.array(found))
-        unnamed = all(label_value(region) is not None for region in regions)
-        comparable = unnamed or (not found and len(regions) == len(theirs))
-        if comparable and all(index in by_value for index in regions.indices):
-            note = f"The SC's regions were joined to those of {name} by label value, not by name."
-            return Placement(template, np.array([by_value[i] for i in regions.indices]), (note,))
+    if template is not None and (joined := join_rows(regions, template.regions)):
+        return Placement(template, *joined)
     return Placement(Atlas(name, regions), np.arange(len(regions)))
-
-
-def _plain(region: str) -> str:
-    """QSIRecon replaces spaces, and the prefix of Schaefer's names comes and goes."""
-    return (
-        re.sub(r"[\s_-]+", "_", region.lower())
-        .removeprefix("7networks_")
-        .removeprefix("17networks_")
-    )

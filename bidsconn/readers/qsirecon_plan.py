@@ -2,46 +2,76 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from bidsconn.atlases.datasets import atlases_in
 from bidsconn.atlases.labels import read_regions
+from bidsconn.atlases.records import table_of
 from bidsconn.atlases.tables import find_table
+from bidsconn.doubts import Doubtful
+from bidsconn.entities import parse_name
 from bidsconn.errors import BidsconnError, DataError, some
-from bidsconn.model.inputs import Dataset, Request
+from bidsconn.model.inputs import ACCEPTED, Dataset, Request
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.readers import qsirecon_defects as defects
-from bidsconn.readers.qsirecon_files import Scan
+from bidsconn.readers.qsirecon_files import Scan, home_of
 from bidsconn.readers.qsirecon_mat import Variable, stored_atlases
 from bidsconn.readers.qsirecon_names import atlas_label
+
+_CHECKS = ("unlisted-labels", "unwarped-atlas")
 
 
 @dataclass(frozen=True)
 class Part:
-    """One atlas of a scan: its usable matrices, and whether to `rebuild` from streamlines."""
+    """One atlas of a scan: its usable matrices, and whether to `rebuild` from streamlines.
+
+    `table` names its regions where no stored matrix does, and a `refusal` is raised on loading.
+    """
 
     name: str
     regions: Regions
     template: Atlas | None
     labels: Path | None
+    table: Path | None
     variables: dict[str, Variable]
-    rebuild: bool
-    notes: tuple[str, ...]
+    accepted: tuple[str, ...]
+    rebuild: bool = False
+    notes: tuple[str, ...] = ()
+    refusal: Doubtful | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to read of a scan."""
+    """What to read of a scan, which lies in the folder of a `workflow`."""
 
     scan: Scan
     parts: list[Part]
     scalars: dict[str, Path]
+    workflow: str
 
     def sources(self, part: Part) -> tuple[Path, ...]:
         """Every file that is read for one atlas."""
         scan = self.scan
-        tracking = [*scan.tractograms, scan.weights, *self.scalars.values()] * part.rebuild
-        return tuple(filter(None, [*scan.connectomes, *tracking, scan.mu, part.labels]))
+        tracking = [*scan.tractograms, scan.weights, *self.scalars.values()] if part.rebuild else []
+        tables = [part.table, table_of(part.template) if part.template else None]
+        paths = [*scan.connectomes, *tracking, scan.mu, part.labels, *tables]
+        return tuple(dict.fromkeys(filter(None, paths)))
+
+    def options(self, part: Part) -> dict[str, Any]:
+        """What the names tell of how the matrices were made, so that workflows are not pooled."""
+        count = part.variables.get("count")
+        suffixes = {parse_name(path)[1] for path in self.scan.connectomes}
+        trackers = {parse_name(path)[0].get("model") for path in self.scan.tractograms}
+        known = {
+            "Workflow": self.workflow,
+            "Connectome": sorted(s for s in suffixes if s.endswith(("connectome", "network"))),
+            "Tracker": sorted(filter(None, trackers)),
+            "Assignment": "radial:2" if part.rebuild else count and count.assignment,
+            ACCEPTED: list(part.accepted),
+        }
+        return {key: value for key, value in known.items() if value}
 
 
 def plan_scan(scan: Scan, dataset: Dataset, request: Request) -> Plan:
@@ -50,51 +80,66 @@ def plan_scan(scan: Scan, dataset: Dataset, request: Request) -> Plan:
     templates = _templates(request)
     wanted = {name.lower() for name in request.atlas_names}
     scalars = {name: path for name, path in sorted(scan.scalars.items()) if _has_content(path)}
+    accepted = tuple(check for check in _CHECKS if check in request.accept)
     parts = []
     for label in dict.fromkeys([*stored, *(sorted(scan.labels) if scan.tractograms else ())]):
         labels, regions = scan.labels.get(label), stored[label].regions if label in stored else None
-        if regions is None and (table := find_table(scan.labels[label])):
+        table = _table(dataset, label, scan.labels[label]) if regions is None else None
+        if table:
             regions = read_regions(labels, table)
         name = atlas_label(label, regions, [*request.atlas_names, *templates])
         if wanted and name.lower() not in wanted:
             continue
-        template, notes = templates.get(name), defects.version_notes(version)
+        template = templates.get(name)
         if label in stored:
             labels = labels if labels and _has_content(labels) else None
-            variables, rebuild, more = _choose(scan, stored[label].variables, labels, version)
         elif len(scan.tractograms) > 1:
             cause = f"the scan has several tractograms ({some(p.name for p in scan.tractograms)})"
             remedy = "Keep one, or give one to bidsconn import --tractogram."
             raise DataError(cause, remedy, path=scan.tractograms[0].parent)
-        else:
-            variables, rebuild, more = {}, True, ()
         if regions is None:
             regions = template.regions if template else read_regions(labels, None)
-        parts.append(Part(name, regions, template, labels, variables, rebuild, notes + more))
-    return Plan(scan, parts, scalars)
+        variables = stored[label].variables if label in stored else {}
+        part = Part(name, regions, template, labels, table, variables, accepted)
+        part = _choose(scan, part, version) if variables else replace(part, rebuild=True)
+        if defects.all_unwarped(version):
+            cause = f"QSIPrep {version} left the atlas unwarped, so its matrices are wrong"
+            part = _spoiled(part, cause, "Run the reconstruction with a later release.")
+        parts.append(part)
+    folder = dataset.root.name
+    workflow = folder.removeprefix("qsirecon-") if folder.startswith("qsirecon-") else ""
+    return Plan(scan, parts, scalars, workflow)
 
 
-def _choose(
-    scan: Scan, variables: dict[str, Variable], labels: Path | None, version: str
-) -> tuple[dict[str, Variable], bool, tuple[str, ...]]:
-    """The stored matrices to use, whether to read the streamlines, and what to tell the user."""
-    able = bool(labels) and len(scan.tractograms) == 1 and _has_content(scan.tractograms[0])
-    sound = {name: variable for name, variable in variables.items() if variable.tool != "MRtrix"}
-    proven = sound != variables and defects.shows_unwarped_labels(labels)
-    if proven or (sound != variables and defects.may_be_unwarped(version)):
+def _table(dataset: Dataset, label: str, labels: Path) -> Path | None:
+    """The dataset's table, since the one beside the image can be MRtrix's renumbered copy."""
+    held = (table_of(atlas) for atlas in atlases_in(home_of(dataset.root)) if atlas.name == label)
+    return next(held, None) or find_table(labels)
+
+
+def _choose(scan: Scan, part: Part, version: str) -> Part:
+    """Decide which stored matrices to use, and whether to read the streamlines."""
+    able = bool(part.labels) and len(scan.tractograms) == 1 and _has_content(scan.tractograms[0])
+    sound = {name: own for name, own in part.variables.items() if own.tool != "MRtrix"}
+    if sound != part.variables and defects.mrtrix_unwarped(version, part.labels):
         defect = f"QSIRecon {version}".strip() + " gave MRtrix the atlas unwarped, so its matrices"
         if able:
-            return sound, True, (f"Warning: {defect} were rebuilt from the streamlines.",)
+            note = f"Warning: {defect} were rebuilt from the streamlines."
+            return replace(part, variables=sound, rebuild=True, notes=(note,))
         remedy = "With the streamlines and the person's dseg.nii.gz in place, they are rebuilt."
-        if proven:
-            raise DataError(f"{defect} are wrong", remedy, path=scan.connectomes[0])
-        return variables, False, (f"Warning: {defect} may be wrong. {remedy}",)
-    if "qa" not in scan.scalars or "qa" in variables or not scan.tractograms:
-        return variables, False, ()
+        return _spoiled(part, f"{defect} are wrong", remedy)
+    if "qa" not in scan.scalars or "qa" in part.variables or not scan.tractograms:
+        return part
     if able and _has_content(scan.scalars["qa"]):
-        return variables, True, ()
+        return replace(part, rebuild=True)
     needs = "one tractogram, the QA map and the label image, none of them empty or a broken link"
-    return variables, False, (f"Warning: QA was not sampled: that needs {needs}.",)
+    return replace(part, notes=(f"Warning: QA was not sampled: that needs {needs}.",))
+
+
+def _spoiled(part: Part, cause: str, remedy: str) -> Part:
+    if "unwarped-atlas" in part.accepted:
+        return replace(part, notes=(*part.notes, f"With --accept unwarped-atlas: {cause}."))
+    return replace(part, refusal=Doubtful(cause, remedy, "unwarped-atlas"))
 
 
 def _templates(request: Request) -> dict[str, Atlas]:

@@ -16,7 +16,7 @@ def series_item(atlas: Atlas, run: Run) -> Series:
     """Clean a run, and note what it lacks."""
     cleaned, notes = run.cleaned(), []
     if empty := len(run.values) - len(cleaned.values):
-        notes.append(f"Volumes without values were censored: {empty}.")
+        notes.append(f"Volumes without values, or of zeros, were censored: {empty}.")
     if not cleaned.present.all():
         names = some(atlas.regions.names[row] for row in (~cleaned.present).nonzero()[0])
         notes.append(f"Regions that are absent, constant or have gaps count as missing: {names}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -44,7 +45,16 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
                     (name,),
                     (file.path, file.path.with_suffix(".json"), table_path(dataset.root, name)),
                     partial(_load, dataset.root, file),
+                    _options(file.path) if datatype == "dwi" else {},
                 )
+
+
+def _options(matrix: Path) -> dict[str, str]:
+    """How streamlines were given to regions, if bidsconn did that."""
+    with suppress(DataError, OSError):  # loading the matrix reports a bad sidecar
+        if rule := read_json(matrix.with_suffix(".json")).get("Assignment"):
+            return {"Assignment": rule}
+    return {}
 
 
 def _load(root: Path, file: BidsFile) -> Iterator[Series | Matrix]:

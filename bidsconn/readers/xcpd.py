@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bidsconn.atlases.datasets import atlases_in
 from bidsconn.atlases.records import table_of
 from bidsconn.derivatives.storage import read_json
-from bidsconn.entities import SCAN
+from bidsconn.entities import SCAN, parse_name
 from bidsconn.errors import DataError, some
 from bidsconn.files.access import check_readable
 from bidsconn.files.arrays import LabelledArray, read_array
@@ -23,10 +21,11 @@ from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.runs import Run
 from bidsconn.readers.layout import BidsFile, participant_files, sample_files
 from bidsconn.readers.series import positive, series_item
+from bidsconn.readers.xcpd_denoising import denoising_of, without_hash
 
 _FD = "framewise_displacement"
 _CONCATENATED = {"run", "dir"}
-_DENOISING = ("NuisanceParameters", "SoftwareFilters")
+_MISNAMED = "XCP-D 0.10.5 gave some files the wrong atlas name: run 0.10.6 or later."
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class _Files:
     series: Path
     outliers: Path | None
     motion: Path | None
+    design: Path | None
     sidecars: tuple[Path, ...]
 
 
@@ -70,7 +70,8 @@ def inputs(dataset: Dataset, request: Request) -> Iterator[Input]:
         table = table_of(atlas) if atlas else None
         paths = (own.series, own.outliers, own.motion, *own.sidecars, table)
         load = partial(_load, own, name, atlas)
-        yield Input("func", entities, (name,), tuple(filter(None, paths)), load, _options(own))
+        options = denoising_of(dataset, own.sidecars, own.design, own.outliers)
+        yield Input("func", entities, (name,), tuple(filter(None, paths)), load, options)
 
 
 def _is_series(file: BidsFile) -> bool:
@@ -107,32 +108,38 @@ def _companions(series: BidsFile, files: Sequence[BidsFile]) -> _Files:
             f for f in files if (f.suffix, f.extension) == (suffix, extension) and _scan(f) == scan
         ]
 
-    outliers, motion = (find(suffix, ".tsv") for suffix in ("outliers", "motion"))
+    outliers, motion, design = (find(s, ".tsv") for s in ("outliers", "motion", "design"))
     own = [f for f in find("timeseries", ".json") if f.entities == series.entities]
     denoised = [f for f in find("bold", ".json") if f.entities.get("desc") == "denoised"]
     return _Files(
         series.path,
         outliers[0].path if outliers else None,
         motion[0].path if motion else None,
+        design[0].path if design else None,
         tuple(file.path for file in own + denoised[:1]),
     )
 
 
-def _options(files: _Files) -> dict[str, Any]:
-    """How the run was denoised, so that people who were denoised differently are not pooled."""
-    about: dict[str, Any] = {}
-    for path in files.sidecars:
-        with suppress(DataError, OSError):  # loading the run reports a bad sidecar
-            about |= read_json(path)
-    return {key: about[key] for key in _DENOISING if about.get(key)}
-
-
 def _load(files: _Files, name: str, atlas: Atlas | None) -> Iterator[Series]:
+    _check_atlas_name(files, name)
     array = _read(files.series)
     atlas = atlas or Atlas(name, Regions(_header(array)))
     values, censored = _censor(_on_regions(array, atlas), files.outliers)
     run = Run(values, _repetition_time(files.sidecars), censored, _mean_fd(files.motion))
     yield series_item(atlas, run)
+
+
+def _check_atlas_name(files: _Files, name: str) -> None:
+    """Version 0.10.5 gave concatenations the wrong atlas's name, but listed the right sources."""
+    if (sidecar := files.series.with_suffix(".json")) not in files.sidecars:
+        return
+    check_readable(sidecar)
+    sources = read_json(sidecar).get("Sources")
+    for uri in sources if isinstance(sources, list) else ():
+        source = BidsFile(Path(str(uri)), *parse_name(str(uri)))
+        if _is_series(source) and _atlas_name(source) != name:
+            cause = f"it is named for the atlas {name}, but was made of {source.path.name}"
+            raise DataError(cause, _MISNAMED)
 
 
 def _header(array: LabelledArray) -> list[str]:
@@ -148,7 +155,7 @@ def _on_regions(array: LabelledArray, atlas: Atlas) -> np.ndarray:
         raise DataError(
             f"it has {width} regions ({some(array.columns or ['unnamed'], 3)}), "
             f"but the atlas {atlas.name} has {len(atlas.regions)}",
-            "XCP-D 0.10.5 gave some files the wrong atlas name: run 0.10.6 or later.",
+            _MISNAMED,
         )
     return atlas.regions.align(array.values, array.columns)
 
@@ -186,7 +193,7 @@ def _column(path: Path, *names: str) -> np.ndarray:
 def _read(path: Path) -> LabelledArray:
     """A table, without the hash that a multiverse adds to the name of every column."""
     array = read_array(path)
-    names = array.columns and [name.partition("_hash-")[0] for name in array.columns]
+    names = array.columns and [without_hash(name) for name in array.columns]
     return replace(array, columns=names)
 
 

@@ -17,6 +17,7 @@ from bidsconn.model.inputs import Dataset
 from bidsconn.readers.layout import participant_labels
 from bidsconn.selection import Selection, parse_filters
 from bidsconn.settings import Settings
+from bidsconn.workflow.copies import relinked
 
 
 @dataclass(frozen=True)
@@ -58,19 +59,21 @@ def find_datasets(
     for text in extra:
         name, equals, path = text.partition("=")
         given.append((name, Path(path).expanduser()) if equals else (Path(text).name, Path(text)))
-    links, found = _links(output), dict[str, Dataset]()
+    opened = []
     for name, root in given:
         if not root.is_dir():
             raise MissingInputError("there is no such folder", "Check the path.", path=root)
         top = _open(Path(os.path.normpath(root.absolute())), name)
-        for dataset in [top, *_pipelines(top.root, output)]:
-            if not any(dataset.root == other.root for other in found.values()):
-                # A dataset keeps the name that the output knows it by, and takes no other's.
-                own = [known for known, path in links.items() if path == dataset.root.resolve()]
-                label = next(iter(own), dataset.name)
-                while label in found or (label in links and not own):
-                    label += "+"
-                found[label] = Dataset(label, dataset.root, dataset.description)
+        opened += [top, *_pipelines(top.root, output)]
+    links, found = relinked(_links(output), opened), dict[str, Dataset]()
+    for dataset in opened:
+        if not any(dataset.root == other.root for other in found.values()):
+            # A dataset keeps the name that the output knows it by, and takes no other's.
+            own = [known for known, path in links.items() if path == dataset.root.resolve()]
+            label = next(iter(own), dataset.name)
+            while label in found or (label in links and not own):
+                label += "+"
+            found[label] = Dataset(label, dataset.root, dataset.description)
     if follow_links:
         found |= {name: _open(path, name) for name, path in links.items() if name not in found}
     return Datasets(tuple(found.values()))
@@ -86,11 +89,22 @@ def _links(output: Path) -> dict[str, Path]:
 
 
 def default_tables(datasets: Datasets, ids: Iterable[str]) -> list[Path]:
-    """The phenotype tables that the datasets hold."""
+    """The tables of participants and of sessions that the datasets hold."""
     names = ["participants.tsv", *(f"{id}/{id}_sessions.tsv" for id in ids)]
-    return [
-        path for dataset in datasets for name in names if (path := dataset.root / name).exists()
-    ]
+    paths = (root / name for root in _table_roots(datasets) for name in names)
+    return [path for path in paths if path.exists()]
+
+
+def instrument_tables(datasets: Datasets) -> list[Path]:
+    """The tables of the datasets' ``phenotype`` folders."""
+    roots = _table_roots(datasets)
+    return [path for root in roots for path in sorted(root.glob("phenotype/[!.]*.tsv"))]
+
+
+def _table_roots(datasets: Datasets) -> list[Path]:
+    """Each dataset's root, and the raw dataset that a BIDS study keeps in ``rawbids``."""
+    roots = (root for dataset in datasets for root in (dataset.root, dataset.root / "rawbids"))
+    return [root for root in dict.fromkeys(roots) if root.is_dir()]
 
 
 def require_matches(

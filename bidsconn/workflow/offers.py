@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bidsconn.atlases.resolve import atlas_names, resolve_atlases
-from bidsconn.derivatives.record import Step
+from bidsconn.derivatives.steps import Step
 from bidsconn.entities import as_label
 from bidsconn.errors import BidsconnError
 from bidsconn.model.inputs import Dataset, Input, Request
@@ -17,6 +17,7 @@ from bidsconn.plugin.records import Reader, resolve
 from bidsconn.selection import Selection
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import Datasets
+from bidsconn.workflow.effects import require_denoising
 from bidsconn.workflow.job import Job
 
 
@@ -57,6 +58,8 @@ class Sources:
             self.atlas_names,
             self.settings.denoise or Request.denoise,
             figures=not self.settings.no_reports,
+            denoise_given=self.settings.denoise is not None,
+            accept=self.settings.accept,
         )
 
     def wants(self, atlas: str) -> bool:
@@ -84,7 +87,7 @@ def best_offers(job: Job, sources: Sources) -> list[Offer]:
     offers: list[Offer] = []
     ranks: dict[object, int] = {}
     for dataset, reader in sorted(sources.pairs, key=lambda pair: -pair[1].priority):
-        request, rank = sources.request(job.record.label), reader.priority
+        request, rank = sources.request(job.label), reader.priority
         try:
             inputs = list(resolve(reader.inputs)(dataset, request))
         except Exception as error:
@@ -99,6 +102,8 @@ def best_offers(job: Job, sources: Sources) -> list[Offer]:
                 slots = {atlas: slot(given.datatype, given.entities, atlas) for atlas in wanted}
                 best = [a for a, key in slots.items() if ranks.setdefault(key, rank) == rank]
                 offers += [Offer(dataset, reader, given, tuple(best))] if best else []
+    functional = [offer for offer in offers if offer.input.datatype == "func"]
+    require_denoising(sources.settings, [(o.reader.name, o.input.options) for o in functional])
     return [
         offer
         for offer in _told_apart(offers)

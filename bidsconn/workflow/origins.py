@@ -2,34 +2,131 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from itertools import combinations
+from pathlib import Path
+from typing import Any
 
-from bidsconn.derivatives.record import SERIES, Entry, Step
-from bidsconn.derivatives.storage import fingerprint
-from bidsconn.errors import DataError, some
+import orjson
+
+from bidsconn.derivatives import tsv
+from bidsconn.derivatives.steps import SERIES, Entry, Step
+from bidsconn.doubts import Doubtful
+from bidsconn.errors import some
+from bidsconn.model.inputs import ACCEPTED
+from bidsconn.model.regions import label_value
+
+Members = Mapping[str, list[Entry]]
+Origins = Mapping[str, Step]
+
+# By datatype: the name of the check, and what it finds.
+_CHECKS = {
+    "func": ("denoising", "the series were made with other options for some than for the rest"),
+    "dwi": ("tractography", "the structural matrices were not all made by one workflow"),
+}
+_APART = (
+    "Make everyone's in the same way and run the participant level again, or analyse each kind "
+    "apart, with --participant-label or --session-label."
+)
 
 
 def unlike(
-    entries: Mapping[str, list[Entry]], origins: Mapping[str, Step], accept: Collection[str]
+    root: Path, members: Members, origins: Origins, accept: Collection[str]
 ) -> dict[str, str]:
-    """Reasons to leave out people whose series came another way than most people's did.
+    """Refuse a cohort of unlike origins. Return reasons to leave out another pipeline's few."""
+    left_out = {} if "denoising" in accept else _other_readers(members, origins)
+    members = {id: own for id, own in members.items() if id not in left_out}
+    require_alike(members, origins, accept)
+    if "atlas-version" not in accept:
+        _require_one_atlas(root, members, origins)
+    return left_out
 
-    Series whose making is not recorded are taken on trust.
+
+def require_alike(members: Members, origins: Origins, accept: Collection[str]) -> None:
+    """Refuse data of one measure that were made in different ways.
+
+    Each fact is compared among those who record it, so what is not recorded is taken on trust.
     """
-    ways = {
-        (id, step.reader, fingerprint(step.options))
-        for id, own in entries.items()
+    facts: dict[tuple[str, str, str], dict[bytes, list[str]]] = defaultdict(dict)
+    for id, own in members.items():
+        for entry in _comparable(own, origins):
+            for key, value in _making(entry, origins[entry.path]).items():
+                text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+                facts[entry.datatype, entry.measure, key].setdefault(text, []).append(id)
+    for (datatype, _, key), values in facts.items():
+        check, cause = _CHECKS[datatype]
+        if len(values) > 1 and check not in accept:
+            ways = [f"{text.decode()} for {_people(ids)}" for text, ids in values.items()]
+            raise Doubtful(f"{cause}: {key} is {'; '.join(ways[:3])}", _APART, check)
+
+
+def _comparable(entries: list[Entry], origins: Origins) -> Iterator[Entry]:
+    """What a reader gave, but for versions among which the user will be asked to choose."""
+    read = [entry for entry in entries if origins[entry.path].reader]
+    versions = defaultdict(set)
+    for entry in read:
+        versions[entry.measure].add(_version(entry))
+    return (entry for entry in read if len(versions[entry.measure]) == 1)
+
+
+def _version(entry: Entry) -> tuple[str | None, ...]:
+    return tuple(entry.entities.get(key) for key in ("desc", "proc", "space"))
+
+
+def _making(entry: Entry, step: Step) -> dict[str, Any]:
+    facts = {key: value for key, value in step.options.items() if key != ACCEPTED}
+    facts["the proc entity"] = entry.entities.get("proc")
+    if entry.datatype == "dwi":
+        facts["the reader"] = step.reader
+    elif space := entry.entities.get("space"):
+        facts["the image"] = "a surface" if space.startswith("fsLR") else "a volume"
+    return facts
+
+
+def _other_readers(members: Members, origins: Origins) -> dict[str, str]:
+    """People whose series came from another pipeline than most people's, as a fallback does."""
+    readers = {
+        (id, str(origins[entry.path].reader))
+        for id, own in members.items()
         for entry in own
-        if entry.measure == SERIES and (step := origins[entry.path]).options
+        if entry.measure == SERIES
     }
-    if not ways:
+    if not readers:
         return {}
-    usual = Counter(way[1:] for way in sorted(ways)).most_common(1)[0][0]
-    others = {id: reader for id, reader, options in sorted(ways) if options != usual[1]}
-    if odd := [id for id, reader in others.items() if reader == usual[0]]:
-        raise DataError(
-            f"the series of {some(odd)} were made with other options than the rest",
-            "Run the participant level with the same options for everyone.",
-        )
-    return {id: f"series from {reader}, not {usual[0]}" for id, reader in others.items()}
+    usual = Counter(reader for _, reader in sorted(readers)).most_common(1)[0][0]
+    others = {id: reader for id, reader in sorted(readers) if reader != usual}
+    return {id: f"series from {reader}, not {usual}" for id, reader in others.items()}
+
+
+def _require_one_atlas(root: Path, members: Members, origins: Origins) -> None:
+    """Refuse two lists of regions under one name, unless one only lacks some of the other's."""
+    examples: dict[tuple[str, str], Entry] = {}
+    holders = defaultdict(list)
+    for id, own in members.items():
+        for entry in own:
+            # A person's own label image lists only the regions that they have.
+            is_own = entry.datatype == "func" and entry.entities.get("space") == "T1w"
+            if origins[entry.path].reader and not is_own:
+                examples.setdefault((entry.datatype, entry.header), entry)
+                holders[entry.datatype, entry.header].append(id)
+    pairs = [pair for pair in combinations(examples, 2) if pair[0][0] == pair[1][0]]
+    names = {key: _names(root, examples[key]) for key in {key for pair in pairs for key in pair}}
+    for first, second in pairs:
+        if (ours := names[first] - names[second]) and (theirs := names[second] - names[first]):
+            raise Doubtful(
+                f"two versions of the atlas {examples[first].entities['atlas']} are in use: "
+                f"{some(sorted(ours), 3)} are regions for {_people(holders[first])}, and "
+                f"{some(sorted(theirs), 3)} for {_people(holders[second])}",
+                _APART,
+                "atlas-version",
+            )
+
+
+def _names(root: Path, entry: Entry) -> set[str]:
+    header = tsv.read_numbers(root / entry.path, square=entry.measure != SERIES)[0]
+    return {name for name in header if label_value(name) is None}
+
+
+def _people(ids: list[str]) -> str:
+    return some(dict.fromkeys(ids), 3)

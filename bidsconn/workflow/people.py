@@ -6,24 +6,26 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
+from bidsconn.atlases.joining import named_apart
 from bidsconn.derivatives import items, tsv
 from bidsconn.derivatives.atlas_files import read_atlas
-from bidsconn.derivatives.record import SERIES, Entry
+from bidsconn.derivatives.steps import SERIES, Entry
 from bidsconn.derivatives.storage import fingerprint
+from bidsconn.derivatives.versions import code_version
 from bidsconn.entities import comparable, compose_name
-from bidsconn.errors import BidsconnError, ExitCode, some
+from bidsconn.errors import BidsconnError, DataError, ExitCode, some
 from bidsconn.model.choices import PEARSON
 from bidsconn.model.inputs import Matrix, Series
 from bidsconn.model.participant import Person, Stored
 from bidsconn.model.regions import Atlas
 from bidsconn.model.runs import Run
 from bidsconn.plugin.registry import installed
-from bidsconn.workflow.versions import code_version
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -100,6 +102,7 @@ class Shelf:
             if entry.header not in headers:
                 square = entry.measure != SERIES
                 headers[entry.header] = tsv.read_numbers(root / entry.path, square=square)[0]
+        _require_one_naming(entries, headers)
         listed = {name for mark in {entry.header for entry in entries} for name in headers[mark]}
         if len(listed) < len(atlas.regions):
             regions = atlas.regions.take([name in listed for name in atlas.regions])
@@ -164,6 +167,19 @@ class Shelf:
         if isinstance(item := self._in_memory(entry), Matrix):
             return item.values.copy()
         return items.read_matrix(self.root / entry.path, self.atlas.regions)
+
+
+def _require_one_naming(entries: list[Entry], headers: Mapping[str, list[str]]) -> None:
+    """Entries are joined by name, and in Schaefer's two namings one name can be two parcels."""
+    examples = {entry.header: Path(entry.path).name for entry in entries}
+    for first, second in combinations(examples, 2):
+        if named_apart(headers[first], headers[second]):
+            raise DataError(
+                f"{examples[first]} and {examples[second]} name Schaefer's parcels differently, "
+                "as its releases before and after 2019 do",
+                "Make everyone's data with one release, or analyse each kind apart, with "
+                "--participant-label and an output folder of its own.",
+            )
 
 
 def _is_usable(same: list[Entry], runs: list[Entry]) -> bool:

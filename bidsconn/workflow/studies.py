@@ -16,20 +16,24 @@ import pandas as pd
 
 from bidsconn.configure import context_of, part_of
 from bidsconn.derivatives.atlas_files import table_path
-from bidsconn.derivatives.record import SERIES, Entry
+from bidsconn.derivatives.steps import SERIES, Entry
 from bidsconn.derivatives.storage import digest, fingerprint
 from bidsconn.errors import BidsconnError, ExitCode, Skip, UsageError
 from bidsconn.files.phenotypes import Phenotypes, read_phenotypes
 from bidsconn.files.where import keep_where
 from bidsconn.model.choices import Choices
 from bidsconn.model.cohort import Cohort
+from bidsconn.model.columns import without_codes
 from bidsconn.model.roles import Roles, named
+from bidsconn.model.screening import screened
 from bidsconn.model.study import Study
 from bidsconn.selection import Selection
 from bidsconn.settings import Settings
-from bidsconn.workflow.discovery import Datasets, default_tables, selection_of
+from bidsconn.workflow.discovery import Datasets, default_tables, instrument_tables, selection_of
+from bidsconn.workflow.effects import require_sc
+from bidsconn.workflow.instruments import add_instruments
 from bidsconn.workflow.inventory import Inventory
-from bidsconn.workflow.origins import unlike
+from bidsconn.workflow.origins import require_alike, unlike
 from bidsconn.workflow.people import Scope, Shelf, by_scope, grouped
 
 log = logging.getLogger("bidsconn")
@@ -62,7 +66,13 @@ def load_studies(
 ) -> list[StoredStudy]:
     """The studies, those with both FC and SC first, and the larger before the smaller."""
     tables = [Path(p) for p in settings.participants] or default_tables(datasets, inventory.entries)
-    phenotypes = read_phenotypes(tables, inventory.known)
+
+    def read(paths: list[Path]) -> Phenotypes:
+        return read_phenotypes(paths, inventory.known, settings.missing_values, settings.accept)
+
+    phenotypes = read(tables)
+    if not settings.participants:
+        add_instruments(phenotypes, instrument_tables(datasets), read)
     roles = part_of(settings, Roles)
     for column in set(named(*roles.covariates)) - set(roles.categorical) - {"n_volumes", "mean_fd"}:
         phenotypes.check_covariate(column)
@@ -83,7 +93,11 @@ def load_studies(
             path=root,
             code=ExitCode.BAD_DATA if inventory.faults else ExitCode.NOTHING_MATCHED,
         )
+    require_sc(settings, [stored.study for stored in found])
     for sessions in grouped(found, lambda stored: stored.scope._replace(ses="")).values():
+        if len(sessions) > 1:  # they are compared with one another
+            visits = {f"{id} ({s.scope})": own for s in sessions for id, own in s.members.items()}
+            require_alike(visits, inventory.origins, settings.accept)
         marks = [stored.fingerprint for stored in sessions]
         for stored in sessions:
             others = {other.scope.ses: other.study for other in sessions if other is not stored}
@@ -144,10 +158,10 @@ def _load(
     left_out |= {id: "; ".join(reasons) for id, reasons in inventory.dropped.items()}
     left_out = {id: reason for id, reason in sorted(left_out.items()) if id not in members}
     if settings.where:
-        kept = keep_where(table, settings.where)
+        kept = keep_where(table, settings.where, settings.accept)
         left_out |= dict.fromkeys(table.index[~kept], "does not meet --where")
     remaining = {id: own for id, own in members.items() if id not in left_out}
-    left_out |= unlike(remaining, inventory.origins, settings.accept)
+    left_out |= unlike(root, remaining, inventory.origins, settings.accept)
     members = {id: own for id, own in members.items() if id not in left_out}
     if not members:
         return None
@@ -165,7 +179,10 @@ def _load(
         scope.entities,
         left_out,
         scratch=root,
+        accept=settings.accept,
     )
+    study = screened(study, study.context.workers)
+    members = {person.id: members[person.id] for person in study.people}
     notes = Counter(
         note
         for own in members.values()
@@ -177,7 +194,8 @@ def _load(
         table.to_csv(),
         digest(table_path(root, scope.atlas)),
         [
-            left_out,
+            study.left_out,
+            settings.accept,
             asdict(roles),
             choices.describe(),
             settings.random_seed,
@@ -189,7 +207,7 @@ def _load(
 def _with_quality(phenotypes: Phenotypes, members: Members) -> pd.DataFrame:
     """Each person's phenotypes in their session, with ``n_volumes`` and ``mean_fd``."""
     sessions = [own[0].entities.get("ses") for own in members.values()]
-    table = phenotypes.select(list(members), sessions)
+    table = without_codes(phenotypes.select(list(members), sessions))
     rows = []
     for own in members.values():
         runs = [entry for entry in own if entry.measure == SERIES]
