@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def write_atlas(root: Path, atlas: Atlas) -> None:
     """Store an atlas. What another participant's job stored and this one lacks is kept."""
     if _changes(root, atlas):  # most jobs find none, and need not queue for the lock
         with locked(root, "atlases"):
-            sweep(root, "atlas-", recursive=False)
+            sweep(root, "atlas-")
             for path, content in _changes(root, atlas).items():
                 write_bytes(path, content)
 
@@ -38,7 +39,8 @@ def _changes(root: Path, atlas: Atlas) -> dict[Path, bytes]:
     merged = dict(known if rows.keys() < known.keys() else rows | known)
     merged |= {name: known.get(name, {}) | row for name, row in rows.items()}
     if len({row["index"] for row in merged.values()}) < len(merged):
-        merged = {name: row | {"index": n} for n, (name, row) in enumerate(merged.items(), 1)}
+        painted = known if stored and stored.image else {}
+        merged = _renumbered(merged, rows if atlas.image else painted)
     header = [key for key in ("index", "name", *_COLUMNS) if any(key in r for r in merged.values())]
     columns = {key: {"Description": _COLUMNS[key]} for key in header[2:]}
     about = stored.description if stored else {"Name": atlas.name, "License": "unknown"}
@@ -51,6 +53,18 @@ def _changes(root: Path, atlas: Atlas) -> dict[Path, bytes]:
         files[path.with_name(path.stem + extension)] = atlas.image.read_bytes()
     files[path] = format_rows([header, *([row.get(k) for k in header] for row in merged.values())])
     return {path: content for path, content in files.items() if not holds(path, content)}
+
+
+def _renumbered(
+    rows: dict[str, dict[str, Any]], painted: dict[str, dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """Give every region its own index. Those that are `painted` in the image keep their labels."""
+    labels = {name: row["index"] for name, row in painted.items()}
+    spare = count(max(labels.values(), default=0) + 1)
+    return {
+        name: row | {"index": labels[name] if name in labels else next(spare)}
+        for name, row in rows.items()
+    }
 
 
 def _description_path(root: Path, name: str) -> Path:

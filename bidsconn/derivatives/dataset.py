@@ -9,20 +9,25 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from bidsconn.derivatives.storage import holds, locked, read_json, to_json, write_bytes
+from bidsconn.derivatives.storage import holds, locked, read_json, sweep, to_json, write_bytes
 from bidsconn.errors import BidsconnError, ExitCode, UsageError
 from bidsconn.model.inputs import Dataset
 from bidsconn.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 IMPORTED = "bidsconn-import"  # the pipeline of a dataset that is input to the two levels
 BIDS_VERSION = "1.11.0"
 # What BIDS does not specify yet. The validator wants folders without a trailing slash.
 IGNORED = ("*.html", "*.bib", "figures", "group", "log", "/atlas-*.nii*", "*_stat-*", "*_desc-*")
 
 
-def prepare(root: Path, inputs: Iterable[Dataset], name: str = "bidsconn") -> None:
-    """Create or update an output dataset, whose pipeline is `name`. Refuse any other folder."""
+def prepare(
+    root: Path, inputs: Iterable[Dataset], name: str = "bidsconn", *, relink: bool = False
+) -> None:
+    """Create or update an output dataset, whose pipeline is `name`. Refuse any other folder.
+
+    The link to an input that is now somewhere else is moved only with `relink`.
+    """
     inputs = list(inputs)
     for dataset in inputs:
         inside = os.path.relpath(root.resolve(), dataset.root.resolve())
@@ -39,7 +44,10 @@ def prepare(root: Path, inputs: Iterable[Dataset], name: str = "bidsconn") -> No
             raise UsageError(cause, "Give a new or empty folder.", path=root)
         with locked(root, "dataset"):
             known = check_format(root) if path.exists() else {}
-            write_if_changed(path, to_json(_description(root, name, inputs, known)))
+            linked = [d for d in inputs if relink or d.name not in known.get("DatasetLinks", {})]
+            sweep(root, path.name)
+            sweep(root, ".bidsignore")
+            write_if_changed(path, to_json(_description(root, name, linked, known)))
             ignore = root / ".bidsignore"
             lines = ignore.read_text().splitlines() if ignore.exists() else []
             write_if_changed(ignore, "\n".join([*dict.fromkeys([*lines, *IGNORED]), ""]).encode())

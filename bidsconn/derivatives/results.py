@@ -14,9 +14,8 @@ from bidsconn.derivatives.atlas_files import table_path
 from bidsconn.derivatives.dataset import software
 from bidsconn.derivatives.figures import write_figures
 from bidsconn.derivatives.items import matrix_sidecar, write_table
-from bidsconn.derivatives.storage import read_json, write_bytes, write_json
-from bidsconn.entities import compose_name, parse_name
-from bidsconn.errors import DataError
+from bidsconn.derivatives.storage import write_bytes, write_json
+from bidsconn.entities import compose_name
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.result import Result, Table
 from bidsconn.report.section import Section, section_of
@@ -24,7 +23,7 @@ from bidsconn.report.section import Section, section_of
 
 @dataclass(frozen=True)
 class Destination:
-    """Where one result goes: every file there whose entities are these, but for ``stat``."""
+    """Where one result goes: the folder, and the entities that its files share."""
 
     root: Path
     folder: Path
@@ -40,25 +39,8 @@ class Destination:
 
     @property
     def index(self) -> Path:
-        """The file that the report is built from. It is written last, and removed first."""
+        """The file that the report is built from."""
         return self.path(None, "report", ".json")
-
-    def stored(self) -> Section | None:
-        """The section that an earlier run left, if all its files are there."""
-        try:
-            section = Section.from_json(read_json(self.index))
-        except (OSError, DataError, KeyError, TypeError):
-            return None
-        return section if all((self.root / path).exists() for path in section.files) else None
-
-    def clear(self) -> None:
-        """Remove an earlier result."""
-        own = parse_name(self.index)[0]
-        self.index.unlink(missing_ok=True)
-        for path in self.folder.glob("*_*"):
-            entities = parse_name(path)[0]
-            if {key: value for key, value in entities.items() if key != "stat"} == own:
-                path.unlink(missing_ok=True)
 
 
 def write_result(

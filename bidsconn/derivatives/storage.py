@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import hashlib
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,8 +15,8 @@ import xxhash
 
 from bidsconn.errors import DataError
 
-# Larger files are told apart by size and time, as hashing them would cost as much as reading them.
-HASHED_BYTES = 64 * 1024**2
+# A file of this size is taken to be unchanged while it keeps its size and time.
+LARGE_BYTES = 64 * 1024**2
 
 
 def write_bytes(path: Path, content: bytes) -> Path:
@@ -38,9 +38,9 @@ def holds(path: Path, content: bytes) -> bool:
     return path.exists() and path.read_bytes() == content
 
 
-def sweep(folder: Path, prefix: str = "", *, recursive: bool = True) -> None:
+def sweep(folder: Path, prefix: str) -> None:
     """Remove what killed writers left. The caller holds the lock of those files."""
-    for path in (folder.rglob if recursive else folder.glob)(f".{escape(prefix)}*.tmp"):
+    for path in folder.glob(f".{escape(prefix)}*.{'[0-9a-f]' * 8}.tmp"):
         path.unlink(missing_ok=True)
 
 
@@ -78,14 +78,27 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def digest(path: Path) -> str:
-    """A short text that changes when the file does; "" if it cannot be read."""
+    """A short text that changes when the file's content does; "" if it cannot be read."""
     try:
-        status = os.stat(path)  # noqa: PTH116
-        if status.st_size > HASHED_BYTES:
-            return f"{status.st_size}@{status.st_mtime_ns // 10**6}"
-        return xxhash.xxh3_64_hexdigest(path.read_bytes())
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
     except OSError:
         return ""
+
+
+def stamp_of(path: Path) -> str:
+    """The size and time of a large file; "" for any other."""
+    status = path.stat() if path.is_file() else None
+    return (
+        f"{status.st_size}@{status.st_mtime_ns}" if status and status.st_size > LARGE_BYTES else ""
+    )
+
+
+def has_content(path: Path, known: str, stamp: str = "") -> bool:
+    """Whether a file still has the content of which this digest and stamp were taken."""
+    if "@" in known:  # format 1 kept only the size and milliseconds, which tar cuts to seconds
+        return stamp_of(path)[:-9] == known[:-3]
+    return bool(stamp and stamp_of(path) == stamp) or digest(path) == known
 
 
 def fingerprint(*parts: Any) -> str:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from bidsconn.derivatives.items import write_item
-from bidsconn.derivatives.storage import digest, fingerprint, sweep
-from bidsconn.errors import BidsconnError, explain
+from bidsconn.derivatives.manifest import Manifest
+from bidsconn.derivatives.migration import import_key, was_imported_from
+from bidsconn.derivatives.steps import Step
+from bidsconn.derivatives.storage import fingerprint, stamp_of
+from bidsconn.derivatives.versions import code_version
+from bidsconn.errors import BidsconnError, DataError, explain
 from bidsconn.importer.items import Converter
-from bidsconn.importer.ledger import Entry, Ledger
 from bidsconn.importer.people import RepetitionTimes
 from bidsconn.importer.sources import Source, Subject
 from bidsconn.model.inputs import Matrix, Series
 from bidsconn.model.regions import Regions
-from bidsconn.version import __version__
+
+# A scan has series or an FC matrix, and not both.
+_KINDS: dict[str | None, str] = {"fc": "timeseries"}
 
 
 @dataclass
@@ -36,48 +42,47 @@ class Job:
 
     def __call__(self, subject: Subject) -> Outcome:
         outcome = Outcome(subject.label, subject.fault)
-        ledger, entries = Ledger(self.converter.settings.root, subject.label), []
-        try:
-            entries = [self._entry(source) for source in subject.sources]
-            if not subject.fault:
-                self._import(subject, entries, ledger, outcome)
-        except Exception as error:  # whatever it is, it costs only this participant
-            outcome.error = explain(error)
-        if outcome.error and (
-            stale := [old for old in ledger.entries if any(new.outdates(old) for new in entries)]
-        ):
-            ledger.update(stale)
+        if not subject.fault:
+            try:
+                with Manifest.open(self.converter.settings.root, f"sub-{subject.label}") as known:
+                    self._import(subject, known, outcome)
+            except Exception as error:  # whatever it is, it costs only this participant
+                outcome.error = explain(error)
         return outcome
 
-    def _import(
-        self, subject: Subject, entries: list[Entry], ledger: Ledger, outcome: Outcome
-    ) -> None:
-        if self.converter.regions:  # else the label images must be read to know them
-            entries = [ledger.current(entry) or entry for entry in entries]
-        pending = [
-            pair for pair in zip(subject.sources, entries, strict=True) if not pair[1].outputs
-        ]
-        loaded = [self._load(source) for source, _ in pending]
-        replaced = [old for old in ledger.entries if any(new.replaces(old) for new in entries)]
-        if not pending and replaced == entries:
-            return
-        sweep(ledger.path.parent)
-        try:
-            for (source, entry), items in zip(pending, loaded, strict=True):
-                provenance = {"ImportedFrom": list(entry.inputs), "Options": self._options(source)}
-                for item in items:
-                    files = write_item(
-                        ledger.root, source.datatype, source.entities, item, provenance
-                    )
-                    for path in files:
-                        entry.outputs[path.relative_to(ledger.root).as_posix()] = digest(path)
-                    outcome.notes += item.notes
-                    outcome.regions = None if self.converter.regions else item.atlas.regions
-        except BaseException:
-            # Half of a participant's runs would pass for all of them.
-            ledger.update([*replaced, *entries])
-            raise
-        ledger.update(replaced, entries)
+    def _import(self, subject: Subject, manifest: Manifest, outcome: Outcome) -> None:
+        steps, stored = {}, dict(manifest.steps)
+        for source in subject.sources:
+            step = self._step(source, manifest)
+            key = import_key(step)
+            # Without regions, the label images must be read to know them.
+            if self.converter.regions and manifest.is_current(key, step.fingerprint):
+                if manifest.steps[key].origin != step.origin:
+                    manifest.steps[key].origin, manifest.complete = step.origin, False
+                continue
+            self._refuse_other_origin(source, step, list(stored.values()))
+            provenance = {"ImportedFrom": list(step.sources), "Options": step.options}
+            for item in self._load(source):
+                to = manifest.staging, source.datatype, source.entities
+                manifest.add_files(step, write_item(*to, item, provenance))
+                outcome.notes += item.notes
+                outcome.regions = None if self.converter.regions else item.atlas.regions
+            steps[key] = step
+        if steps:
+            replaced = [k for k, old in stored.items() for s in steps.values() if _replaces(s, old)]
+            manifest.commit(steps, replaced)
+
+    def _refuse_other_origin(self, source: Source, new: Step, stored: list[Step]) -> None:
+        for old in stored:
+            overlaps = _is_same_kind(new, old) and new.is_scan_of(old)
+            is_other = old.origin != new.origin and not old.has_content_of(new)
+            if overlaps and is_other and not self.converter.settings.replace:
+                raise DataError(
+                    f"this scan was already imported, from another file ({old.title})",
+                    "If these are other people, give them their own IDs or folder. "
+                    "If they are corrected data, give --replace.",
+                    path=source.file.path,
+                )
 
     def _load(self, source: Source) -> list[Series] | list[Matrix]:
         try:
@@ -87,16 +92,23 @@ class Job:
             failure.path = failure.path or source.file.path
             raise failure from None
 
-    def _entry(self, source: Source) -> Entry:
-        """The entry that a source would have, as yet without outputs."""
-        names = [file.name + f":{file.key}" * bool(file.key) for file in source.files]
-        inputs = {name: digest(file.path) for name, file in zip(names, source.files, strict=True)}
+    def _step(self, source: Source, manifest: Manifest) -> Step:
+        """The step that a source would have, as yet without files."""
+        paths = {f"{f.name}:{f.key}" if f.key else f.name: f.path for f in source.files}
         entities = source.entities | {"atlas": self.converter.settings.atlas}
+        step = Step(next(iter(paths)), "", source.datatype, entities, source.flag)
+        step.sources = {name: manifest.digest_of(path, name) for name, path in paths.items()}
+        step.stamps = {name: stamp for name, path in paths.items() if (stamp := stamp_of(path))}
+        step.origin = os.path.relpath(source.file.path.absolute(), manifest.root.absolute())
+        step.options, step.version = self._options(source), code_version("import")
         regions = self.converter.regions
         order = regions and (regions.names, regions.indices.tolist())
-        made = (self._options(source), self.times.of(source), list(source.companions), __version__)
-        mark = fingerprint(source.flag, entities, inputs, order, *made)
-        return Entry(source.flag, entities, inputs, mark, {})
+        made = (order, step.options, self.times.of(source), list(source.companions))
+        parts = (source.flag, entities, step.sources, *made)
+        old = manifest.steps.get(import_key(step))
+        is_same = old and was_imported_from(old, parts, step.version)
+        step.fingerprint = old.fingerprint if old and is_same else fingerprint(*parts, step.version)
+        return step
 
     def _options(self, source: Source) -> dict[str, Any]:
         name = {"timeseries": "layout", "fc": "fc_kind", "tractogram": "assignment"}.get(
@@ -104,3 +116,14 @@ class Job:
         )
         value = name and getattr(self.converter.settings, name)
         return {name: value} if name and value else {}
+
+
+def _is_same_kind(one: Step, other: Step) -> bool:
+    return _KINDS.get(one.reader, one.reader) == _KINDS.get(other.reader, other.reader)
+
+
+def _replaces(new: Step, old: Step) -> bool:
+    """Whether both are one scan: by name, or by values where one names no session or run."""
+    has_same_values = next(iter(new.files.values())) in old.files.values()
+    is_renamed = new.may_be_scan_of(old) and has_same_values
+    return _is_same_kind(new, old) and (new.is_scan_of(old) or is_renamed)

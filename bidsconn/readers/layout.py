@@ -26,7 +26,11 @@ def participant_files(root: Path, participant: str, datatype: str) -> list[BidsF
     top = root / f"sub-{participant}"
     folders = [top / datatype, *sorted(top.glob(f"ses-*/{datatype}"))]
     paths = [path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir())]
-    return [BidsFile(path, *parse_name(path)) for path in paths if path.name.startswith("sub-")]
+    files = [BidsFile(path, *parse_name(path)) for path in paths if path.name.startswith("sub-")]
+    # In a backup such as sub-03bak, the files are still named after the folder that they came from.
+    others = {file.entities.get("sub") for file in files} - {participant}
+    copied = {label for label in others if (root / f"sub-{label}").is_dir()}
+    return [file for file in files if file.entities.get("sub") not in copied]
 
 
 def participant_labels(root: Path) -> Iterator[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from statistics import median
 
-from bidsconn.derivatives.record import Entry, Step
+from bidsconn.derivatives.steps import Entry, Step
 from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.study import Study
 from bidsconn.version import __version__

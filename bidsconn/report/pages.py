@@ -23,7 +23,7 @@ from bidsconn.version import __version__
 from bidsconn.wording import format_p, format_value
 
 if TYPE_CHECKING:
-    from bidsconn.derivatives.record import Record
+    from bidsconn.derivatives.manifest import Manifest
     from bidsconn.model.study import Study
     from bidsconn.report.participant import Overview
     from bidsconn.report.people import People
@@ -84,7 +84,7 @@ def group_page(
 
 
 def participant_page(
-    record: Record, overviews: Sequence[Overview], sections: Sequence[Section]
+    record: Manifest, overviews: Sequence[Overview], sections: Sequence[Section]
 ) -> str:
     """A participant's report. Its findings are corrected together, and named by their anchors."""
     findings = {f"view-{n}": [view.finding] for n, view in enumerate(overviews, 1) if view.finding}

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
 from bidsconn.configure import context_of, part_of
 from bidsconn.derivatives.items import folder_of
-from bidsconn.derivatives.record import SERIES, Entry, Step
 from bidsconn.derivatives.results import Destination, write_result
+from bidsconn.derivatives.steps import SERIES, Entry, Step
 from bidsconn.derivatives.storage import fingerprint, write_json
+from bidsconn.derivatives.versions import code_version
 from bidsconn.entities import compose_name
 from bidsconn.errors import Skip
 from bidsconn.model.choices import PEARSON, Choices
@@ -20,31 +21,30 @@ from bidsconn.model.participant import Participant
 from bidsconn.plugin.records import Analysis, Measure
 from bidsconn.workflow.job import Job
 from bidsconn.workflow.people import Scope, Shelf, by_scope, grouped
-from bidsconn.workflow.versions import code_version
 
 NORMALIZED_QA = "normalizedqa"
 
 
 def derive(job: Job) -> None:
-    """Bring measures and analyses up to date, and remove those whose inputs have changed."""
-    choices = part_of(job.settings, Choices)
-    read = [e for step in job.record.steps.values() if step.reader for e in step.entries]
+    """Bring measures and analyses up to date. Those of inputs that have changed are made again."""
+    choices, manifest = part_of(job.settings, Choices), job.manifest
+    read = [e for step in manifest.steps.values() if step.reader for e in step.entries]
     scans = list(grouped(read, lambda e: (e.datatype, compose_name(_combined(e), ""))).values())
-    bases = {
-        _basis(job, entries) for entries in (*scans, *by_scope(read, job.record.scanned).values())
-    }
-    job.record.discard(lambda _, step: step.basis is not None and step.basis not in bases)
+    bases = {_basis(job, own) for own in (*scans, *by_scope(read, manifest.scanned).values())}
+    manifest.retire(key for key, step in manifest.steps.items() if step.basis not in (None, *bases))
 
     # Only what this run selected is worked on.
     selected = {
-        e.path for key in job.touched if (s := job.record.steps.get(key)) for e in s.entries
+        e.path for key in job.touched if (s := job.manifest.steps.get(key)) for e in s.entries
     }
     for entries in scans:
         if any(entry.path in selected for entry in entries):
             entries += _normalize_qa(job, entries)
             for measure in _wanted_measures(job, choices, entries):
                 _measure(job, choices, measure, entries)
-    for scope, entries in by_scope(stored_entries(job), job.record.scanned).items():
+            for measure, earlier in _outdated_measures(job, choices, entries):
+                _measure(job, earlier, measure, entries)
+    for scope, entries in by_scope(stored_entries(job), job.manifest.scanned).items():
         if any(entry.path in selected for entry in entries):
             for analysis in choices.registry.analyses.values():
                 asked = analysis.name in (job.settings.analyses or [analysis.name])
@@ -54,7 +54,7 @@ def derive(job: Job) -> None:
 
 def stored_entries(job: Job) -> list[Entry]:
     """Every series and matrix of the participant."""
-    return [entry for step in job.record.steps.values() for entry in step.entries]
+    return [entry for step in job.manifest.steps.values() for entry in step.entries]
 
 
 def participant_of(
@@ -62,7 +62,7 @@ def participant_of(
 ) -> tuple[Participant, Shelf]:
     """The participant, over the regions in which they have all that is needed."""
     shelf = Shelf.of(job.root, entries, job.fresh)
-    person = shelf.person(job.record.id, entries)
+    person = shelf.person(job.manifest.id, entries)
     weight = choices.weight([person.measured("diffusion")])
     kept = np.ones(len(shelf.atlas.regions), bool)
     for need in needs:
@@ -81,7 +81,7 @@ def _combined(entry: Entry) -> dict[str, str]:
 
 
 def _basis(job: Job, entries: list[Entry]) -> str:
-    steps = [step for step in job.record.steps.values() if step.reader]
+    steps = [step for step in job.manifest.steps.values() if step.reader]
     return fingerprint({e.path: s.files[e.path] for s in steps for e in s.entries if e in entries})
 
 
@@ -89,8 +89,8 @@ def _step(job: Job, name: str, entries: list[Entry], options: dict, version: str
     basis, first = _basis(job, entries), entries[0]
     mark = fingerprint(basis, options, version)
     step = Step(name, mark, first.datatype, _combined(first), basis=basis, options=options)
-    origin = next(s for s in job.record.steps.values() if first in s.entries)
-    return replace(step, figures={}, dataset=origin.dataset)
+    origin = next(s for s in job.manifest.steps.values() if first in s.entries)
+    return replace(step, figures={}, dataset=origin.dataset, version=version)
 
 
 def _key(step: Step) -> str:
@@ -106,17 +106,17 @@ def _normalize_qa(job: Job, entries: list[Entry]) -> list[Entry]:
     parts = [entry for entry in entries if entry.measure in ("qa", "meanlength")]
     if len(parts) < 2 or any(entry.measure == NORMALIZED_QA for entry in entries):
         return []
-    step = _step(job, NORMALIZED_QA, entries, {}, code_version())
+    step = _step(job, NORMALIZED_QA, entries, {}, code_version(NORMALIZED_QA))
     if not job.is_current({_key(step): step}):
         with job.attempt({_key(step): step}):
             shelf = Shelf.of(job.root, parts, job.fresh)
-            stored = shelf.person(job.record.id, parts).matrices
+            stored = shelf.person(job.manifest.id, parts).matrices
             qa, length = stored["qa"].load(), stored["meanlength"].load()
             values = np.divide(qa, length, out=0 * qa * length, where=length > 0)
             about = {"MeasureDescription": "Mean QA divided by mean streamline length."}
             item = Matrix(atlas=shelf.atlas, measure=NORMALIZED_QA, values=values, metadata=about)
             job.store(step, item, _uris(parts))
-    return job.record.steps[_key(step)].entries
+    return job.manifest.steps[_key(step)].entries
 
 
 def _wanted_measures(job: Job, choices: Choices, entries: list[Entry]) -> Iterator[Measure]:
@@ -127,6 +127,25 @@ def _wanted_measures(job: Job, choices: Choices, entries: list[Entry]) -> Iterat
         measure = choices.registry.measures.get(name)
         if measure and measure.modality == modality and name not in given:
             yield measure
+
+
+def _outdated_measures(
+    job: Job, choices: Choices, entries: list[Entry]
+) -> Iterator[tuple[Measure, Choices]]:
+    """Measures that only an earlier run asked for and that no longer hold, with its choices."""
+    manifest, scan = job.manifest, (entries[0].datatype, _combined(entries[0]))
+    for key, step in list((manifest.retired | manifest.steps).items()):
+        measure = choices.registry.measures.get(step.title)
+        if not measure or key in job.touched or (step.datatype, step.entities) != scan:
+            continue
+        if key not in manifest.steps or step.version != code_version(measure):
+            own = {f.name: step.options.get(f.name) for f in fields(measure.options)}
+            own = {name: value for name, value in own.items() if value is not None}
+            sc = {
+                name: step.options[name] for name in choices.describe_sc() if name in step.options
+            }
+            if measure.name not in {entry.measure for entry in entries}:
+                yield measure, replace(choices, options={measure.name: own}, **sc)
 
 
 def _measure(job: Job, choices: Choices, measure: Measure, entries: list[Entry]) -> None:
@@ -158,22 +177,23 @@ def _analyse(
 
     options, context = choices.options_of(analysis, {}), context_of(job.settings)
     used = choices.recorded(analysis, {}) | choices.describe() | {"random_seed": context.seed}
-    version = code_version(analysis, *choices.registry.measures.values())
+    version = [code_version(code) for code in (analysis, *choices.registry.measures.values())]
     step = _step(
         job, analysis.name, entries, used, fingerprint(version, choices.describe_options())
     )
-    step.datatype, step.entities = "func", {"sub": job.record.label, **scope.entities}
+    step.datatype, step.entities = "func", {"sub": job.label, **scope.entities}
     step.figures = None if job.settings.no_reports else {}
     steps = {_key(step): step}
     if not job.is_current(steps):
         with job.attempt(steps):
             shelf = Shelf.of(job.root, entries, job.fresh)
-            people = [shelf.person(job.record.id, entries)]
+            people = [shelf.person(job.manifest.id, entries)]
             study = Study(shelf.atlas, people, pd.DataFrame(index=[0]), choices=choices)
             participant = Cohort(study, analysis.needs)[0]
             result = analyse(analysis, participant, options, context)
-            folder = folder_of(job.root, "func", step.entities)
-            to = Destination(job.root, folder, step.entities | {"desc": analysis.name}, shelf.atlas)
+            staging = job.manifest.staging
+            folder = folder_of(staging, "func", step.entities)
+            to = Destination(staging, folder, step.entities | {"desc": analysis.name}, shelf.atlas)
             provenance = {"Sources": _uris(entries), "Options": used}
             section = write_result(
                 to,
@@ -184,7 +204,7 @@ def _analyse(
                 figures=step.figures == {},
             )
             section.description = analysis.description
-            job.record.add_files(step, [*to.written, write_json(to.index, section)])
-    done = job.record.steps[_key(step)]
+            job.manifest.add_files(step, [*to.written, write_json(to.index, section)])
+    done = job.manifest.steps[_key(step)]
     if done.status == "excluded" and analysis.name in job.settings.analyses:
-        done.status, done.code = "failed", int(Skip.code)
+        done.status, done.code, job.manifest.complete = "failed", int(Skip.code), False

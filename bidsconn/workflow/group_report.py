@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsconn.derivatives.record import SERIES
+from bidsconn.derivatives.steps import SERIES
 from bidsconn.doubts import CHECKS
 from bidsconn.errors import BidsconnError
 from bidsconn.model.adjustment import Adjustment
+from bidsconn.model.inputs import ACCEPTED
 from bidsconn.report.methods import bibliography, data_paragraph
 from bidsconn.report.pages import Chapter, group_page
 from bidsconn.report.people import companions, people_by_group
@@ -34,7 +35,9 @@ def group_report(
     references = [entry for _, own in results for section in own for entry in section.references]
     studies = [stored.study for stored, _ in results]
     redactor = redactor_of(studies, inventory.known, by_phenotype=bool(settings.where))
-    accepted = {check: CHECKS[check] for check in settings.accept}
+    used = [entry for stored, _ in results for own in stored.members.values() for entry in own]
+    earlier = {check for e in used for check in inventory.origins[e.path].options.get(ACCEPTED, ())}
+    accepted = {check: CHECKS.get(check, "") for check in sorted({*settings.accept, *earlier})}
     page = group_page(root, chapters, settings, failures, accepted, redactor)
     return page, bibliography(references)
 

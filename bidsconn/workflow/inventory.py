@@ -8,17 +8,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bidsconn.atlases.resolve import atlas_names
-from bidsconn.derivatives.record import Entry, Record, Step
-from bidsconn.derivatives.storage import digest
+from bidsconn.derivatives.manifest import REPORT, Manifest
+from bidsconn.derivatives.steps import Entry, Step
+from bidsconn.derivatives.storage import has_content
 from bidsconn.entities import as_label
 from bidsconn.errors import BidsconnError, DataError, ExitCode, some
-from bidsconn.files.exclusions import read_exclusions
+from bidsconn.files.exclusions import Exclusions, read_exclusions
 from bidsconn.plugin.registry import installed
 from bidsconn.readers.layout import participant_labels
 from bidsconn.selection import Selection
 from bidsconn.settings import Settings
 from bidsconn.workflow.discovery import Datasets, choose_participants, require_matches, selection_of
 from bidsconn.workflow.effects import require_stored, select_denoised
+from bidsconn.workflow.freshness import Freshness
 
 log = logging.getLogger("bidsconn")
 
@@ -52,7 +54,7 @@ class Inventory:
 
 
 def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Inventory:
-    """Read the participants' records, and apply the selection and ``--exclude``."""
+    """Read the participants' manifests, and apply the selection and ``--exclude``."""
     known = sorted(f"sub-{label}" for label in participant_labels(root))
     if not known:
         raise BidsconnError(
@@ -64,16 +66,28 @@ def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Invent
     inventory, is_selected = Inventory(known), _selector(settings)
     excluded = read_exclusions(Path(settings.exclude), known) if settings.exclude else None
     labels, found = choose_participants([root], settings.participant_label), []
+    freshness = Freshness(root, datasets)
     for label in labels:
-        record = Record.read(root, label)
-        steps = [step for step in record.steps.values() if not _is_cheap(step)]
+        manifest = Manifest.read(root, f"sub-{label}")
+        if _is_stray(manifest, label, datasets):
+            log.warning("%s is passed over: it holds no results of that name", root / manifest.id)
+            known.remove(manifest.id)
+            continue
+        steps = [s for key, s in manifest.steps.items() if key != REPORT and not _is_cheap(s)]
         listed = [s for s in steps if excluded and excluded.matches({**s.entities, "sub": label})]
-        record.steps = {str(n): step for n, step in enumerate(steps) if is_selected(step)}
-        found += [step.entities for step in record.steps.values()]
+        manifest.steps = {str(n): step for n, step in enumerate(steps) if is_selected(step)}
+        found += [step.entities for step in manifest.steps.values()]
         if excluded and excluded.matches({"sub": label}):
-            inventory.drop(record.id, "listed in --exclude")
+            inventory.drop(manifest.id, "listed in --exclude")
+        elif not manifest.complete:
+            inventory.refuse(manifest.id, "their job has not finished")
+        elif new := _new_input(manifest, freshness, is_selected, excluded):
+            inventory.refuse(manifest.id, f"{new} is new")
         else:
-            _admit(inventory, record, listed, datasets)
+            _admit(inventory, manifest, listed, freshness)
+    if freshness.older_readers:
+        readers = some(sorted(freshness.older_readers))
+        log.warning("Some results are from earlier code of %s. To renew them, %s.", readers, _RERUN)
     if found and not inventory.faults:
         require_matches(settings, found, root, each=True)
     require_stored(settings, root)
@@ -87,6 +101,26 @@ def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Invent
             if f"sub-{as_label(label)}" not in processed:
                 inventory.drop(f"sub-{label}", "no results from the participant level")
     return inventory
+
+
+def _is_stray(manifest: Manifest, label: str, datasets: Datasets) -> bool:
+    """Whether a folder is the user's own, such as a backup of a participant's."""
+    if manifest.steps or manifest.path.exists():
+        return manifest.is_copy
+    return label != as_label(label) or not any((d.root / manifest.id).is_dir() for d in datasets)
+
+
+def _new_input(
+    manifest: Manifest,
+    freshness: Freshness,
+    is_selected: Callable[[Step], bool],
+    excluded: Exclusions | None,
+) -> str | None:
+    """The name of a wanted input file that has appeared since the participant's last job."""
+    for step in freshness.unseen(manifest):
+        if is_selected(step) and not (excluded and excluded.matches(step.entities)):
+            return step.title
+    return None
 
 
 def _is_cheap(step: Step) -> bool:
@@ -109,33 +143,32 @@ def _selector(settings: Settings) -> Callable[[Step], bool]:
     return is_selected
 
 
-def _admit(inventory: Inventory, record: Record, listed: list[Step], datasets: Datasets) -> None:
+def _admit(
+    inventory: Inventory, manifest: Manifest, listed: list[Step], freshness: Freshness
+) -> None:
     """Add a person's usable entries, unless anything that they rest on has changed."""
-    if not record.complete:
-        return inventory.refuse(record.id, "their job has not finished")
     steps, dropped = [], []
-    for step in record.steps.values():
+    for step in manifest.steps.values():
         if step in listed:
             reason = f"{step.title} is listed in --exclude"
         elif step.status != "done":
             reason = f"{step.title} was {step.status}: {step.message}"
-        elif lost := datasets.lost(step.sources):
-            reason = f"{lost.name} is no longer among the inputs"
-        else:
+        elif not (reason := freshness.why_withdrawn(step)):
             steps.append(step)
             continue
         if step.basis is None:
-            inventory.drop(record.id, reason)
-            dropped.append(step.entities)
-    for uri, known in {uri: known for step in steps for uri, known in step.sources.items()}.items():
-        # A link whose content was dropped to save space says nothing of a change.
-        if (path := datasets.path(uri)) and path.exists() and digest(path) != known:
-            return inventory.refuse(record.id, f"{path.name} has changed")
-    inventory.scanned[record.id] = record.scanned
+            inventory.drop(manifest.id, reason)
+            dropped += [step] if step.entries else []
     for step in steps:
-        for entry in () if step.basis and step.entities in dropped else step.entries:
-            if digest(record.root / entry.path) != step.files[entry.path]:
-                return inventory.refuse(record.id, f"{Path(entry.path).name} is missing or changed")
-            inventory.entries.setdefault(record.id, []).append(entry)
+        if changed := freshness.changed_source(step):
+            return inventory.refuse(manifest.id, f"{changed.name} has changed")
+    inventory.scanned[manifest.id] = manifest.scanned
+    for step in steps:
+        if step.basis and any(step.may_be_scan_of(source) for source in dropped):
+            continue
+        for entry in step.entries:
+            if not has_content(path := manifest.root / entry.path, step.files[entry.path]):
+                return inventory.refuse(manifest.id, f"{path.name} is missing or changed")
+            inventory.entries.setdefault(manifest.id, []).append(entry)
             inventory.origins[entry.path] = step
     return None

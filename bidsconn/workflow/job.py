@@ -1,9 +1,9 @@
-"""One participant's job: its settings, its record, and the bookkeeping that every step shares."""
+"""One participant's job: its settings, its manifest, and the bookkeeping that every step shares."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,8 @@ import numpy as np
 
 from bidsconn.derivatives.figures import write_figures
 from bidsconn.derivatives.items import write_item
-from bidsconn.derivatives.record import SERIES, Entry, Record, Step
+from bidsconn.derivatives.manifest import Manifest
+from bidsconn.derivatives.steps import SERIES, Entry, Step
 from bidsconn.derivatives.storage import fingerprint
 from bidsconn.entities import compose_name
 from bidsconn.errors import DataError, Skip, explain
@@ -28,32 +29,37 @@ log = logging.getLogger("bidsconn")
 class Job:
     """`touched` holds the keys of this run's steps, and `fresh` its items by path."""
 
-    record: Record
+    manifest: Manifest
     settings: Settings
+    label: str
     touched: set[str] = field(default_factory=set)
     fresh: dict[str, Series | Matrix] = field(default_factory=dict)
     worked: bool = False
 
     @property
     def root(self) -> Path:
-        return self.record.root
+        return self.manifest.root
 
     def is_current(self, steps: Mapping[str, Step]) -> bool:
         """Whether an earlier run left all these steps as they would now come out."""
         self.touched |= steps.keys()
         figures = not self.settings.no_reports
         return all(
-            self.record.is_current(key, step.fingerprint, figures=figures)
+            self.manifest.is_current(key, step.fingerprint, figures=figures)
             for key, step in steps.items()
         )
 
     @contextmanager
     def attempt(self, steps: Mapping[str, Step]) -> Iterator[None]:
-        """Replace steps by what the block writes. If it raises, only these steps are lost."""
+        """Run steps and commit them. If the block raises, only these steps fail."""
+        with self.running(steps):
+            yield
+        self.commit(steps)
+
+    @contextmanager
+    def running(self, steps: Mapping[str, Step]) -> Iterator[None]:
+        """Note in the steps what the block raises."""
         self.touched |= steps.keys()
-        self.worked = True
-        self.record.discard(lambda key, _: key in steps)
-        self.record.save(complete=False)
         try:
             yield
         except Exception as error:
@@ -62,12 +68,14 @@ class Job:
             for step in steps.values():
                 step.status = "excluded" if skipped else "failed"
                 step.message, step.code = str(failure), 0 if skipped else int(failure.code)
-                for path in step.files:
-                    (self.root / path).unlink(missing_ok=True)
+                for entry in step.entries:
+                    self.fresh.pop(entry.path, None)
                 step.files, step.entries, step.figures = {}, [], {}
-        self.record.steps |= steps
-        written = {path for step in steps.values() for path in step.files}
-        self.record.discard(lambda key, old: key not in steps and not written.isdisjoint(old.files))
+
+    def commit(self, steps: Mapping[str, Step], replaces: Iterable[str] = ()) -> None:
+        """Put steps that have run in place of the earlier ones."""
+        self.worked = True
+        self.manifest.commit(steps, replaces)
 
     def store(
         self,
@@ -77,13 +85,14 @@ class Job:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         """Write an item as an output of a step. `options` are those of the measure that made it."""
-        entities = {**step.entities, "sub": self.record.label, "atlas": item.atlas.name}
+        entities = {**step.entities, "sub": self.label, "atlas": item.atlas.name}
         measure = SERIES if isinstance(item, Series) else item.measure
         self._refuse_twin(step, entities, measure)
         provenance = {"Sources": sources, "Options": step.options}
-        files = write_item(self.root, step.datatype, entities, item, provenance)
-        self.record.add_files(step, files)
-        path, header = files[0].relative_to(self.root).as_posix(), item.atlas.regions.names
+        staging = self.manifest.staging
+        files = write_item(staging, step.datatype, entities, item, provenance)
+        self.manifest.add_files(step, files)
+        path, header = files[0].relative_to(staging).as_posix(), item.atlas.regions.names
         present = item.run.present if isinstance(item, Series) else present_regions(item.values)
         missing = np.flatnonzero(~present).tolist()
         entry = Entry(path, step.datatype, entities, measure, fingerprint(header), missing)
@@ -96,22 +105,20 @@ class Job:
         self.fresh[path] = item
         log.debug("wrote %s. %s", path, " ".join(item.notes))
         if not self.settings.no_reports:
-            folder = self.root / self.record.id / "figures"
+            folder = staging / self.manifest.id / "figures"
             captions, faults = write_figures(
                 item.figures,
                 lambda name: folder / compose_name(entities | {"stat": name}, "figure", ".svg"),
             )
-            self.record.add_files(step, list(captions))
-            named = {
-                path.relative_to(self.root).as_posix(): text for path, text in captions.items()
-            }
+            self.manifest.add_files(step, list(captions))
+            named = {path.relative_to(staging).as_posix(): text for path, text in captions.items()}
             step.figures = (step.figures or {}) | named
             step.notes += faults
 
     def _refuse_twin(self, step: Step, entities: Mapping[str, str], measure: str) -> None:
         """Two inputs of one run must not silently overwrite each other."""
         name = compose_name(entities, measure)
-        for other in [step, *(self.record.steps.get(key) for key in self.touched)]:
+        for other in [step, *(self.manifest.steps.get(key) for key in self.touched)]:
             for entry in other.entries if other else ():
                 same_folder = entry.datatype == step.datatype
                 if same_folder and compose_name(entry.entities, entry.measure) == name:

@@ -10,8 +10,8 @@ from pathlib import Path
 from bidsconn.atlases.resolve import atlases_by_path
 from bidsconn.configure import context_of
 from bidsconn.derivatives.dataset import prepare
-from bidsconn.derivatives.record import Record
-from bidsconn.derivatives.storage import locked, sweep
+from bidsconn.derivatives.manifest import Manifest
+from bidsconn.entities import as_label
 from bidsconn.errors import BidsconnError, ExitCode, UsageError, exit_code, explain, some, suggest
 from bidsconn.model.choices import WEIGHTS
 from bidsconn.model.inputs import WARNING, Dataset
@@ -31,9 +31,11 @@ from bidsconn.workflow.discovery import (
 from bidsconn.workflow.job import Job
 from bidsconn.workflow.logs import log_file
 from bidsconn.workflow.offers import Sources
+from bidsconn.workflow.participant_report import update_report
 from bidsconn.workflow.paths import with_absolute_paths
 from bidsconn.workflow.people import grouped
 from bidsconn.workflow.reading import read_inputs
+from bidsconn.workflow.replacing import OtherOrigin
 
 log = logging.getLogger("bidsconn")
 
@@ -67,21 +69,22 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
                 log.log(level, "%s: %s", outcome.id, message)
                 shown.add(message)
     states = grouped(outcomes, lambda outcome: outcome.state)
-    if "failed" not in states:
+    if "refused" not in states:
+        prepare(output, sources.datasets, relink=True)
+    failed = [outcome.id for outcome in outcomes if outcome.failures]
+    if not failed:
         found = [entities for outcome in outcomes for entities in outcome.entities]
         require_matches(settings, found, bids_dir, each=not settings.participant_label)
     if set(states) <= {"without inputs"}:
         remedy = "Check --participant-label and --bids-filter-file against the files."
         code = ExitCode.NOTHING_MATCHED
         raise BidsconnError("no input matches the selection", remedy, path=bids_dir, code=code)
-    if "failed" not in states:
+    if not failed:
         effects.require_stored(settings, output)
     effects.point_to_group_level(settings)
     tally = ", ".join(f"{len(states[state])} {state}" for state in sorted(states))
-    failed = some((outcome.id for outcome in states.get("failed", ())), 20)
-    log.info(
-        "Participants: %s%s. The results are in %s", tally, f" ({failed})" * bool(failed), output
-    )
+    named = f" ({some(failed, 20)})" if failed else ""
+    log.info("Participants: %s%s. The results are in %s", tally, named, output)
     codes = [code for outcome in outcomes for code in outcome.failures.values()]
     return exit_code([*codes, *(failure.code for failure in failures)])
 
@@ -94,10 +97,6 @@ def plan(
     for name in settings.measures:
         if name not in known:
             raise UsageError(f"no measure is named '{name}'", suggest(name, known))
-    if settings.denoise not in (None, "none"):
-        from bidsconn.functional.strategies import load_strategy
-
-        load_strategy(settings.denoise)
     settings = with_absolute_paths(settings)[0]
     datasets = find_datasets(bids_dir, settings.datasets, output)
     pairs = _recognised(datasets, failures)
@@ -108,6 +107,11 @@ def plan(
             path=bids_dir,
             code=ExitCode.INVALID_DATASET,
         )
+    # giga_connectome's series bring the names of their own strategies.
+    if settings.denoise not in (None, "none") and all(r.name != "giga" for _, r in pairs):
+        from bidsconn.functional.strategies import load_strategy
+
+        load_strategy(settings.denoise)
     roots = list(dict.fromkeys(dataset.root for dataset, _ in pairs))
     effects.require_used_datasets(settings, datasets, roots)
     atlases_by_path(settings.atlas)  # a bad path must not pass for the name of an input's atlas
@@ -117,19 +121,21 @@ def plan(
 
 def run_job(sources: Sources, root: Path, label: str) -> Outcome:
     """Bring one participant's outputs up to date."""
-    outcome = Outcome(Record(root, label).id)
+    outcome = Outcome(f"sub-{as_label(label)}")
     try:
-        with locked(root, outcome.id), log_file(root, outcome.id), single_threaded():
-            job = Job(Record.read(root, label), sources.settings)
+        with Manifest.open(root, outcome.id) as manifest, log_file(root, outcome.id):
+            job = Job(manifest, sources.settings, label)
             try:
-                _work(job, sources)
+                with single_threaded():
+                    _work(job, sources)
             except Exception:
                 log.debug("the job stopped", exc_info=True)
                 raise
     except Exception as error:
         failure = explain(error)
-        return Outcome(outcome.id, "failed", {str(failure): failure.code})
-    steps = [step for key, step in job.record.steps.items() if key in job.touched]
+        state = "refused" if isinstance(error, OtherOrigin) else "failed"
+        return Outcome(outcome.id, state, {str(failure): failure.code})
+    steps = [step for key, step in job.manifest.steps.items() if key in job.touched]
     outcome.failures = {step.message: step.code for step in steps if step.status == "failed"}
     outcome.entities = [step.entities for step in steps]
     for step in steps:
@@ -144,19 +150,10 @@ def run_job(sources: Sources, root: Path, label: str) -> Outcome:
 
 
 def _work(job: Job, sources: Sources) -> None:
-    record = job.record
-    if not record.complete:
-        sweep(job.root / record.id)
-        sweep(job.root, f"{record.id}.html", recursive=False)
     read_inputs(job, sources)
-    if not (record.steps or record.path.exists()):
-        return
-    derive(job)
-    if not record.complete:
-        record.save(complete=True)
-    from bidsconn.workflow.participant_report import update_report
-
-    update_report(job)
+    if job.manifest.steps:
+        derive(job)
+        update_report(job)
 
 
 def _recognised(datasets: Datasets, failures: list[BidsconnError]) -> list[tuple[Dataset, Reader]]:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 from bidsconn.configure import context_of, part_of
+from bidsconn.derivatives.manifest import REPORT
+from bidsconn.derivatives.steps import Step
 from bidsconn.derivatives.storage import fingerprint, read_json, write_bytes
+from bidsconn.derivatives.versions import report_version
 from bidsconn.errors import BidsconnError
 from bidsconn.model.choices import Choices
 from bidsconn.report.section import Section
@@ -15,30 +19,32 @@ from bidsconn.workflow.people import by_scope
 
 
 def update_report(job: Job) -> None:
-    """Write ``sub-X.html``. Without reports, one that no longer matches the files is removed."""
-    record, choices = job.record, part_of(job.settings, Choices)
-    path = job.root / f"{record.id}.html"
-    mark = fingerprint(record.steps, choices.describe(), job.settings.random_seed)
-    if mark == record.report and path.exists():
-        return
-    path.unlink(missing_ok=True)
+    """Write ``sub-X.html``. Without reports, one of results that have been replaced is removed."""
+    manifest, choices = job.manifest, part_of(job.settings, Choices)
+    steps = {key: step for key, step in manifest.steps.items() if key != REPORT}
+    shown = fingerprint({key: (s.fingerprint, s.status, s.files) for key, s in steps.items()})
     if job.settings.no_reports:
+        page = manifest.steps.get(REPORT)
+        if page and (job.worked or page.options.get("shows", shown) != shown):
+            manifest.commit({}, [REPORT])
+        return
+    mark = fingerprint(shown, choices.describe(), job.settings.random_seed, report_version())
+    if manifest.is_current(REPORT, mark):
         return
     from bidsconn.report.pages import participant_page
     from bidsconn.report.participant import overview
 
     overviews = []
-    for scope, entries in by_scope(stored_entries(job), record.scanned).items():
+    for scope, entries in by_scope(stored_entries(job), manifest.scanned).items():
         for needs in ({"fc", "sc"}, {"fc"}, {"sc"}):
             with suppress(BidsconnError):
                 participant, shelf = participant_of(job, choices, entries, needs)
                 context = context_of(job.settings)
                 overviews.append(overview(participant, shelf.atlas, scope.entities, needs, context))
                 break
-    indexes = [
-        p for step in record.steps.values() for p in step.files if p.endswith("_report.json")
-    ]
+    indexes = [p for step in steps.values() for p in step.files if p.endswith("_report.json")]
     sections = [Section.from_json(read_json(job.root / index)) for index in indexes]
-    write_bytes(path, participant_page(record, overviews, sections).encode())
-    record.report = mark
-    record.save(complete=True)
+    html = participant_page(replace(manifest, steps=steps), overviews, sections)
+    page = Step(REPORT, mark, options={"shows": shown})
+    manifest.add_files(page, [write_bytes(manifest.staging / f"{manifest.id}.html", html.encode())])
+    manifest.commit({REPORT: page})

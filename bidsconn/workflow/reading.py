@@ -2,88 +2,64 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from bidsconn.derivatives.atlas_files import read_atlas, write_atlas
-from bidsconn.derivatives.record import Step
-from bidsconn.derivatives.storage import digest, fingerprint
+from bidsconn.atlases.joining import named_apart, renamed
+from bidsconn.derivatives.atlas_files import table_path, write_atlas
+from bidsconn.derivatives.steps import Step
+from bidsconn.derivatives.storage import fingerprint
 from bidsconn.errors import DataError, PluginError
 from bidsconn.model.inputs import Matrix, Series
 from bidsconn.model.regions import Regions
 from bidsconn.model.symmetry import symmetrize
 from bidsconn.plugin.records import Reader
+from bidsconn.workflow import replacing
 from bidsconn.workflow.job import Job
-from bidsconn.workflow.offers import Offer, Sources, best_offers, slot
-from bidsconn.workflow.versions import code_version
+from bidsconn.workflow.offers import Offer, Sources, best_offers
+from bidsconn.workflow.people import Shelf
+from bidsconn.workflow.provenance import steps_of
 
 
 def read_inputs(job: Job, sources: Sources) -> None:
-    """Read what is out of date, and remove what earlier runs made of inputs that are gone."""
-    offers = best_offers(job, sources)
-    answering = {(offer.dataset.name, offer.input.datatype) for offer in offers}
-    readers = {
-        slot(offer.input.datatype, offer.input.entities, atlas): offer.reader.name
-        for offer in offers
-        for atlas in offer.atlases
-    }
-
-    def is_gone(key: str, step: Step) -> bool:
-        if step.status == "failed":
-            selected = sources.selection.accepts(step.datatype, step.entities, step.dataset)
-            return selected and key not in job.touched
-        own = slot(step.datatype, step.entities, step.entities.get("atlas", ""))
-        superseded = step.reader is not None and readers.get(own, step.reader) != step.reader
-        # A dataset that offers nothing may only be unmounted, so its results are kept.
-        is_there = (step.dataset, step.datatype) in answering
-        return superseded or (
-            is_there and sources.datasets.lost(list(step.sources)[:1]) is not None
-        )
-
-    job.record.discard(is_gone)
-    for offer in sorted(offers, key=lambda offer: offer.input.datatype != "func"):
-        _read(job, sources, offer)
+    """Read what is out of date. What was made of inputs that are gone stays."""
+    offers = sorted(best_offers(job, sources), key=lambda offer: offer.input.datatype != "func")
+    gone = replacing.outlived(job, sources)
+    plans = [(offer, steps_of(job, sources, offer)) for offer in offers]
+    plans = [plan for plan in plans if not replacing.is_kept(job, gone, plan[1].values())]
+    replacing.make_way(job, sources, {key: s for _, steps in plans for key, s in steps.items()})
+    for offer, steps in plans:
+        if not (job.is_current(steps) and _has_atlases(job, steps)):
+            _read(job, sources, offer, steps, gone)
+    replacing.keep_outlived(job, sources)
+    replacing.note_inputs(job, sources)
 
 
-def _read(job: Job, sources: Sources, offer: Offer) -> None:
-    datasets, given, main = sources.datasets, offer.input, offer.input.sources[0]
-    # A link whose content was dropped to save space is taken to be unchanged.
-    before = {uri: old for step in job.record.steps.values() for uri, old in step.sources.items()}
-    located = {path: datasets.uri(path) for path in given.sources}
-    digests = {path: digest(path) or before.get(uri or "", "") for path, uri in located.items()}
-    uris = {uri: digests[path] for path, uri in located.items() if uri}
-    version = code_version(offer.reader)
-    mark = fingerprint(uris, list(digests.values()), dict(given.entities), given.options, version)
-    by_atlas = {
-        atlas: Step(
-            main.name,
-            mark,
-            given.datatype,
-            {**given.entities, "atlas": atlas},
-            offer.reader.name,
-            offer.dataset.name,
-            options=dict(given.options),
-            sources=uris,
-            figures=None if job.settings.no_reports else {},
-        )
-        for atlas in offer.atlases
-    }
-    steps = {f"read {datasets.uri(main) or main.name} {a}": step for a, step in by_atlas.items()}
-    if job.is_current(steps):
-        return
-    with job.attempt(steps):
+def _has_atlases(job: Job, steps: Mapping[str, Step]) -> bool:
+    names = {e.entities["atlas"] for key in steps for e in job.manifest.steps[key].entries}
+    return all(table_path(job.root, name).exists() for name in names)
+
+
+def _read(
+    job: Job, sources: Sources, offer: Offer, steps: Mapping[str, Step], gone: Mapping[str, Step]
+) -> None:
+    by_atlas = {step.entities["atlas"]: step for step in steps.values()}
+    with job.running(steps):
         try:
-            for item in given.load():
+            for item in offer.input.load():
                 step = by_atlas.get(item.atlas.name, by_atlas.get(""))
                 if step and sources.wants(item.atlas.name):
                     item = _joined(job, _checked(item, offer.reader))
                     if not any(item.atlas is known.atlas for known in job.fresh.values()):
                         write_atlas(job.root, item.atlas)
-                    job.store(step, item, list(uris))
+                    job.store(step, item, list(step.sources))
         except DataError as error:
-            error.path = error.path or main
+            error.path = error.path or offer.input.sources[0]
             raise
+    if not all(replacing.stands_in(gone, step) for step in steps.values()):
+        job.commit(steps, [key for new in steps.values() for key in replacing.renamed(gone, new)])
 
 
 def _checked(item: Series | Matrix, reader: Reader) -> Series | Matrix:
@@ -101,16 +77,18 @@ def _checked(item: Series | Matrix, reader: Reader) -> Series | Matrix:
 
 def _joined(job: Job, item: Series | Matrix) -> Series | Matrix:
     """Put a matrix on the regions of this participant's series of the same atlas."""
-    headers = {
-        entry.header
-        for step in job.record.steps.values()
+    own = [
+        entry
+        for step in job.manifest.steps.values()
         for entry in step.entries
         if step.reader and entry.datatype == "func" and entry.entities["atlas"] == item.atlas.name
-    }
-    names = item.atlas.regions.names
+    ]
+    headers, names = {entry.header for entry in own}, item.atlas.regions.names
     if isinstance(item, Series) or not headers or fingerprint(names) in headers:
         return item
-    stored = read_atlas(job.root, item.atlas.name)
+    stored = Shelf.of(job.root, own).atlas
+    if named_apart(names, stored.regions):
+        return renamed(item, stored)
     if 2 * len(set(names) & set(stored.regions)) > len(stored.regions):
         return item
     # A matrix that had no names fits only by position, unless the label values are its positions.

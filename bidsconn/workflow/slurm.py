@@ -13,7 +13,8 @@ from math import ceil
 from pathlib import Path
 
 from bidsconn.atlases.catalogue import cache_folder
-from bidsconn.derivatives.record import Record
+from bidsconn.derivatives.manifest import Manifest
+from bidsconn.entities import as_label
 from bidsconn.errors import UsageError
 from bidsconn.settings import FLAGS, Settings
 from bidsconn.workflow.participant_level import plan
@@ -65,8 +66,8 @@ def script(bids_dir: Path, output: Path, settings: Settings, how: Submission) ->
     bids_dir, output = bids_dir.resolve(), output.resolve()
     sources, labels = plan(bids_dir, output, settings, [])
     if how.only_failed:
-        records = [Record.read(output, label) for label in labels]
-        labels = [record.label for record in records if record.failures or not record.complete]
+        known = {label: Manifest.read(output, f"sub-{as_label(label)}") for label in labels}
+        labels = [label for label, own in known.items() if own.failures or not own.complete]
     inputs = [dataset.root for dataset in sources.datasets] + named
     program = (
         _in_image(how.sif, inputs, output) if how.sif else _quoted(sys.executable, "-m", "bidsconn")

@@ -1,0 +1,211 @@
+"""The one answer to "is this up to date, and did bidsconn write this file?".
+
+An imported participant, a participant's results and a group run each have a manifest. New files are
+written to a staging folder. Saving the manifest commits them; only then are they moved into place,
+and the files that they replace removed. Whoever opens a manifest next finishes what a killed run
+left of that.
+"""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bidsconn.derivatives import migration
+from bidsconn.derivatives.steps import Step
+from bidsconn.derivatives.storage import (
+    digest,
+    has_content,
+    locked,
+    read_json,
+    stamp_of,
+    sweep,
+    write_json,
+)
+from bidsconn.errors import DataError
+
+log = logging.getLogger("bidsconn")
+
+REPORT = "report"  # the key of the step that wrote the HTML page
+
+
+@dataclass
+class Manifest:
+    """The steps of one owner, ``sub-X`` or ``group[_desc-NAME]``, by key.
+
+    Attributes
+    ----------
+    retired
+        Steps that no longer hold. Their files stay until they are replaced, and are not analysed.
+    replaced
+        Digests of the files that the last commit replaced, which may not be removed yet.
+    seen
+        The names of the participant's input files that jobs have met, by dataset.
+    complete
+        False from a run's first change to its end.
+    """
+
+    root: Path
+    id: str
+    steps: dict[str, Step] = field(default_factory=dict)
+    retired: dict[str, Step] = field(default_factory=dict)
+    replaced: dict[str, str] = field(default_factory=dict)
+    seen: dict[str, list[str]] = field(default_factory=dict)
+    complete: bool = False
+
+    @classmethod
+    def read(cls, root: Path, id: str) -> Manifest:
+        """The stored manifest. One that is absent or damaged is empty, so all is done again."""
+        manifest = cls(root, id)
+        try:
+            if not manifest.path.exists():
+                return cls(root, id, **migration.from_format_1(root, id))
+            content = read_json(manifest.path)
+            for name in ("steps", "retired"):
+                content[name] = {key: Step.from_json(step) for key, step in content[name].items()}
+            return cls(root, id, **content)
+        except (OSError, DataError, KeyError, TypeError, AttributeError):
+            return manifest
+
+    @classmethod
+    @contextmanager
+    def open(cls, root: Path, id: str) -> Iterator[Manifest]:
+        """Hold a manifest in order to change it. It is complete if the block comes to its end."""
+        with locked(root, id):
+            manifest = cls.read(root, id)
+            if manifest.is_copy:
+                manifest = cls(root, id)
+            sweep(manifest.path.parent, manifest.path.name)
+            manifest._settle()
+            yield manifest
+            if not manifest.complete and (manifest.steps or manifest.path.exists()):
+                manifest.save(complete=True)
+
+    @property
+    def path(self) -> Path:
+        if self.id.startswith("sub-"):
+            return self.root / self.id / "log" / "manifest.json"
+        return self.root / "group" / "log" / f"{self.id}_manifest.json"
+
+    @property
+    def staging(self) -> Path:
+        """Where files are written, laid out as the output folder is, until they are committed."""
+        return self.root / "logs" / ".staging" / self.id
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether it lists another's files, as the one in a backup of a participant's folder."""
+        return not all(self._may_own(path) for step in self.steps.values() for path in step.files)
+
+    @property
+    def failures(self) -> list[Step]:
+        return [step for step in self.steps.values() if step.status == "failed"]
+
+    @property
+    def scanned(self) -> set[tuple[str, str]]:
+        """The (atlas, session) of each diffusion scan that was read, or tried."""
+        scans = [step.entities for step in self.steps.values() if step.datatype == "dwi"]
+        return {(scan.get("atlas", ""), scan.get("ses", "")) for scan in scans}
+
+    def save(self, *, complete: bool = False) -> None:
+        self.complete = complete
+        names = ("complete", "steps", "retired", "replaced", "seen")
+        write_json(self.path, {name: getattr(self, name) for name in names})
+
+    def is_current(self, key: str, fingerprint: str, *, figures: bool = False) -> bool:
+        """Whether a step succeeded with this fingerprint, and left files that are still intact.
+
+        A retired step that did is taken back into use.
+        """
+        for step in filter(None, (self.steps.get(key), self.retired.get(key))):
+            fits = step.status != "failed" and step.fingerprint == fingerprint
+            if fits and (step.figures is not None or not figures) and self.is_intact(step):
+                if step is self.retired.get(key):
+                    self.steps[key] = self.retired.pop(key)
+                    self.save()
+                return True
+        return False
+
+    def is_intact(self, step: Step) -> bool:
+        """Whether a step's files are as it wrote them."""
+        return all(has_content(self.root / path, known) for path, known in step.files.items())
+
+    def digest_of(self, path: Path, name: str) -> str:
+        """A source's digest. A large one that still has its size and time is not read again.
+
+        A link whose content was dropped to save space is taken to be unchanged.
+        """
+        every = (*self.retired.values(), *self.steps.values())
+        users, stamp = [step for step in every if name in step.sources], stamp_of(path)
+        for step in users:
+            if stamp and step.stamps.get(name) == stamp:
+                return step.sources[name]
+        return digest(path) or (users[-1].sources[name] if users and path.is_symlink() else "")
+
+    def add_files(self, step: Step, staged: Iterable[Path]) -> None:
+        """Note files in the staging folder as a step's own."""
+        step.files |= {path.relative_to(self.staging).as_posix(): digest(path) for path in staged}
+
+    def commit(self, steps: Mapping[str, Step], replaces: Iterable[str] = ()) -> None:
+        """Put steps in place of those with their keys, and of those that they also `replace`.
+
+        A step that failed or was excluded replaces nothing: it only retires the earlier one.
+        """
+        done = [key for key, step in steps.items() if step.status == "done" and step.files]
+        self._retire(steps)
+        for key in (*done, *replaces):
+            for old in (self.steps.pop(key, None), self.retired.pop(key, None)):
+                self.replaced |= old.files if old else {}
+        self._release({path for step in steps.values() for path in step.files})
+        self.steps |= steps
+        self.save()
+        self._settle()
+
+    def retire(self, keys: Iterable[str]) -> None:
+        """Take steps out of use, and keep their files."""
+        if keys := [key for key in keys if key in self.steps]:
+            self._retire(keys)
+            self.save()
+
+    def _retire(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if (step := self.steps.pop(key, None)) and step.files:
+                self.retired[key] = step
+
+    def _release(self, paths: set[str]) -> None:
+        """Retire for good the steps of which another has taken over some file."""
+        self._retire([key for key, step in self.steps.items() if paths & step.files.keys()])
+        for key, step in list(self.retired.items()):
+            if paths & step.files.keys():
+                step.fingerprint = ""
+                step.files = {path: own for path, own in step.files.items() if path not in paths}
+                if not step.files:
+                    del self.retired[key]
+
+    def _settle(self) -> None:
+        """Move committed files into place, and then remove the files that they replace."""
+        every = (*self.retired.values(), *self.steps.values())
+        owned = {path: known for step in every for path, known in step.files.items()}
+        if self.staging.exists():
+            for path, known in owned.items():
+                if self._may_own(path) and digest(self.staging / path) == known:
+                    (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+                    (self.staging / path).replace(self.root / path)
+            shutil.rmtree(self.staging)
+        for path, known in self.replaced.items():
+            # A file that has been edited since it was written is the user's.
+            if path not in owned and self._may_own(path) and has_content(self.root / path, known):
+                log.debug("removed %s, which has been replaced", path)
+                (self.root / path).unlink()
+                with suppress(OSError):
+                    for folder in Path(path).parents[:-1]:
+                        (self.root / folder).rmdir()
+        self.replaced = {}
+
+    def _may_own(self, path: str) -> bool:
+        folder = self.path.relative_to(self.root).parts[0]
+        return path.startswith((f"{folder}/", f"{self.id}.")) and ".." not in path

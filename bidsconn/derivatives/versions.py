@@ -1,0 +1,186 @@
+"""The version of the code behind a result: it changes when that code does, and only then.
+
+A version is a fingerprint of syntax trees, so comments, docstrings and layout do not count. Results
+that are made per participant are dear, so ``revisions.json`` gives the built-in code that makes
+them a revision number, which a release keeps if it changes no result. The number holds only for
+the fingerprint that is listed with it: code that was edited without a word is never trusted.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from bidsconn.derivatives.storage import digest, fingerprint, read_json
+from bidsconn.plugin.records import Analysis, Function, Measure, Reader
+from bidsconn.plugin.registry import installed
+
+REVISIONS = Path(__file__).with_name("revisions.json")
+
+BUILT_IN = ("bidsconn.", "bidsconn_plugins.")
+# The core's share in each kind of result. What these modules import counts too.
+_CORE = {
+    "reader": ("derivatives.items", "model.symmetry", "workflow.reading"),
+    "measure": ("derivatives.items", "model.participant", "workflow.people"),
+    "analysis": (
+        *("derivatives.results", "model.cohort", "model.gather", "plotting.brain"),
+        *("plotting.charts", "report.section", "stats"),
+        *("workflow.group_analyses", "workflow.people", "workflow.studies"),
+    ),
+}
+STAGES = {
+    "import": ("importer.items", "derivatives.items"),
+    "normalizedqa": ("workflow.deriving", "derivatives.items"),
+}
+# An import of these is not followed, as they shape no number.
+_PLUMBING = tuple(
+    f"bidsconn.{name}."
+    for name in (
+        *("cli", "configure", "derivatives.dataset", "derivatives.manifest", "doubts"),
+        *("derivatives.storage", "errors", "parallel", "plugin.records", "plugin.registry"),
+        *("progress", "report", "settings", "version"),
+    )
+)
+
+
+def code_version(code: Reader | Measure | Analysis | str) -> str:
+    """The version of a reader, measure or analysis, or of a stage of the core by name."""
+    name, found = identify(code)
+    listed = _revisions().get(name, {})
+    return f"revision {listed['revision']}" if listed.get("code") == found else found
+
+
+def identify(code: Reader | Measure | Analysis | str) -> tuple[str, str]:
+    """The name of some code in ``revisions.json``, and its fingerprint."""
+    if isinstance(code, str):
+        return code, _with_imports(*(f"bidsconn.{name}" for name in STAGES[code]))
+    kind, registry = type(code).__name__.lower(), installed()
+    provider = registry.provider(code)
+    plugin, home = registry.modules.get(provider, ""), _home(code)
+    modules, extra = [f"bidsconn.{name}" for name in _CORE[kind]], []
+    if not plugin.startswith(BUILT_IN):
+        # Nothing is known of how a third party's code is laid out, so all of it counts, with its
+        # data and compiled files, and with its release, which stands for what it depends on.
+        packages = sorted({name.partition(".")[0] for name in (plugin, home) if name})
+        modules += [module for package in packages for module in _modules_in(package)]
+        extra = [provider, *(_other_files(package) for package in packages)]
+    elif isinstance(code, Analysis):
+        modules += _modules_in(plugin)
+    else:
+        modules.append(home)
+    return f"{kind} {code.name}", fingerprint(_with_imports(*modules), extra)
+
+
+@cache
+def report_version() -> str:
+    """The version of a participant's report."""
+    templates = sorted((Path(__file__).parents[1] / "report" / "templates").iterdir())
+    pages = _with_imports("bidsconn.report.participant", "bidsconn.report.pages")
+    wording = [_parsed(name)[0] for name in _modules_in("bidsconn.report")]
+    return fingerprint(pages, wording, [digest(path) for path in templates])
+
+
+@cache
+def _revisions() -> dict[str, dict[str, object]]:
+    return read_json(REVISIONS)
+
+
+def _home(record: Reader | Measure | Analysis) -> str:
+    """The module of a record's main function."""
+    function: Function
+    if isinstance(record, Reader):
+        function = record.inputs
+    else:
+        function = record.compute if isinstance(record, Measure) else record.run
+    if isinstance(function, str):
+        return function.partition(":")[0]
+    return getattr(getattr(function, "func", function), "__module__", "")
+
+
+@cache
+def _with_imports(*modules: str) -> str:
+    """A fingerprint of modules, and of all that they import of bidsconn."""
+    found, waiting = {}, list(modules)
+    while waiting:
+        if (name := waiting.pop()) not in found and _source(name):
+            found[name], imported = _parsed(name)
+            if not name.startswith("bidsconn.workflow."):  # which imports everything
+                waiting += [
+                    other
+                    for other in imported
+                    if other.startswith(BUILT_IN) and not f"{other}.".startswith(_PLUMBING)
+                ]
+    return fingerprint(found)
+
+
+@cache
+def _source(module: str) -> Path | None:
+    """A module's file, found without importing it."""
+    if file := getattr(sys.modules.get(module), "__file__", None):
+        return Path(file)
+    parent = module.rpartition(".")[0]
+    if not parent:
+        spec = PathFinder.find_spec(module)
+        return Path(spec.origin) if spec and spec.origin else None
+    if (package := _source(parent)) is None or package.name != "__init__.py":
+        return None
+    stem = package.with_name(module.rpartition(".")[2])
+    return next((p for p in (stem / "__init__.py", stem.with_suffix(".py")) if p.exists()), None)
+
+
+@cache
+def _modules_in(package: str) -> list[str]:
+    if (source := _source(package)) is None or source.name != "__init__.py":
+        return [package]
+    inner = (p.relative_to(source.parent).with_suffix("") for p in source.parent.rglob("*.py"))
+    return sorted(".".join([package, *path.parts]).removesuffix(".__init__") for path in inner)
+
+
+@cache
+def _other_files(package: str) -> list[str]:
+    if (source := _source(package)) is None or source.name != "__init__.py":
+        return []
+    files = [path for path in sorted(source.parent.rglob("*")) if path.is_file()]
+    return [digest(p) for p in files if p.suffix != ".py" and "__pycache__" not in p.parts]
+
+
+@cache
+def _parsed(module: str) -> tuple[str, list[str]]:
+    """A fingerprint of what a module does, and the names that it imports."""
+    source, imported = _source(module), list[str]()
+    assert source is not None
+    try:
+        tree = ast.parse(source.read_bytes())
+    except (SyntaxError, ValueError):  # a compiled module, or a file that is never imported
+        return digest(source), []
+    return fingerprint(_outline(tree, imported)), imported
+
+
+def _outline(node: object, imported: list[str]) -> object:
+    """A syntax tree as lists. Unlike `ast.dump`, it is the same in every version of Python."""
+    if isinstance(node, list):
+        return [_outline(item, imported) for item in node if not _is_inert(item)]
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    imported += _imports(node)
+    values = ((name, getattr(node, name, None)) for name in node._fields)
+    parts = [[name, _outline(value, imported)] for name, value in values if value not in (None, [])]
+    return [type(node).__name__, *(part for part in parts if part[1] != [])]
+
+
+def _imports(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module:
+        yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+def _is_inert(node: object) -> bool:
+    """Whether a statement is a docstring, or only for type checkers."""
+    if isinstance(node, ast.If):
+        return getattr(node.test, "id", "") == "TYPE_CHECKING" and not node.orelse
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
