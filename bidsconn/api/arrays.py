@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,13 +13,18 @@ import pandas as pd
 from bidsconn.configure import build_settings, context_of, part_of
 from bidsconn.errors import DataError, UsageError, some
 from bidsconn.model.choices import PEARSON, Choices
+from bidsconn.model.columns import without_codes
 from bidsconn.model.participant import Person
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.roles import Roles
 from bidsconn.model.runs import Run
+from bidsconn.model.screening import screened
 from bidsconn.model.study import Study
 from bidsconn.model.symmetry import symmetrize
+from bidsconn.parallel import Workers
 from bidsconn.workflow.effects import require_sc
+
+log = logging.getLogger("bidsconn")
 
 # Settings that select among files, and so mean nothing for arrays.
 _FOR_FILES = {"participant_label", "session_label", "task_id", "participants", "where", "exclude"}
@@ -65,8 +71,13 @@ def study_from_arrays(
         raise DataError("there are no data", "Give series, sc or fc.")
     settings, atlas = build_settings(values), Atlas("arrays", joiner.regions)
     roles, choices = part_of(settings, Roles), part_of(settings, Choices)
-    table = table.assign(n_volumes=volumes)
-    study = Study(atlas, people, table, roles, choices, context_of(settings))
+    table = without_codes(table, settings.missing_values).assign(n_volumes=volumes)
+    study = Study(
+        atlas, people, table, roles, choices, context_of(settings), accept=settings.accept
+    )
+    study = screened(study, Workers())  # starting workers would cost more than it saves
+    for fault in study.faults:
+        log.warning("%s", fault)
     study.check_groups()
     require_sc(settings, [study])
     return study
@@ -75,8 +86,10 @@ def study_from_arrays(
 def _by_id(table: pd.DataFrame, ids: Sequence[str] | None) -> pd.DataFrame:
     """Phenotypes that name their people are joined by name; others, by position."""
     table = table.set_index("participant_id") if "participant_id" in table else table
-    named = table.index.name == "participant_id" or table.index.inferred_type == "string"
     own = [str(name) for name in table.index]
+    named = table.index.name == "participant_id" or table.index.inferred_type == "string"
+    if ids is not None and not isinstance(table.index, pd.RangeIndex):
+        named = named or set(own) == set(map(str, ids))
     numbered = [f"sub-{number:03d}" for number in range(1, len(table) + 1)]
     names = [str(name) for name in ids] if ids is not None else own if named else numbered
     if len(set(names)) < len(names):
@@ -113,13 +126,20 @@ class _Joiner:
         matrix = self._aligned(given, square=True)
         return symmetrize(np.where(np.isinf(matrix), np.nan, matrix))[0]
 
+    def _labels(self, columns: pd.Index) -> list[str] | None:
+        """Names; or numbers that are the regions' label values, and do not just count from 0."""
+        if columns.inferred_type == "string":
+            return list(columns)
+        if self.regions is None or list(columns) == list(range(len(columns))):
+            return None
+        return [str(value) for value in columns] if {*columns} <= {*self.regions.indices} else None
+
     def _aligned(self, given: Any, *, square: bool) -> np.ndarray:
         values = np.asarray(given, float)
         if values.ndim != 2 or (square and len(values) != values.shape[1]):
             remedy = "Give series as (volumes, regions), and matrices as (regions, regions)."
             raise DataError(f"an array has the shape {values.shape}", remedy)
-        is_labelled = isinstance(given, pd.DataFrame) and given.columns.inferred_type == "string"
-        labels = list(given.columns) if is_labelled else None
+        labels = self._labels(given.columns) if isinstance(given, pd.DataFrame) else None
         if self.regions is None:
             self.regions = Regions(labels) if labels else Regions.numbered(values.shape[1])
         if labels is None and values.shape[1] != len(self.regions):

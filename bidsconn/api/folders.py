@@ -55,6 +55,8 @@ def open_cohort(
         choices = (", ".join(f"{k}={v!r}" for k, v in study.entities.items()) for study in every)
         listed = some(f"({text.replace('ses=', 'session=')})" for text in choices)
         raise UsageError(f"{len(studies)} cohorts match", f"Choose one of {listed}.", path=output)
+    for fault in studies[0].faults:
+        log.warning("%s", fault)
     return Cohort(studies[0])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,6 +15,11 @@ from bidsconn.files.access import check_readable
 from bidsconn.files.matlab import mat_names, read_mat
 from bidsconn.files.numbers import check_shape, read_numbers
 from bidsconn.limits import MAX_TABLE_BYTES
+
+# What MATLAB files call their list of regions.
+_REGION_NAMES = re.compile(
+    r"(?:(?:roi|region|node|parcel)_?)?(?:names2?|labels)|rois|regions", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,53 @@ def _from_mat(path: Path, key: str | None) -> LabelledArray:
     if not found:
         cause = f"it has no matrix '{key}'" if key else "it has no matrix of numbers"
         raise DataError(cause, suggest(key or "", variables or names), path=path)
-    values = _as_table(found.popitem()[1], path)
+    name, given = found.popitem()
+    values = _as_table(given, path)
     labels = dsi_studio_names(path) if "name" in names else []
     if values.shape == (len(labels), len(labels)):
         return LabelledArray(values, labels, labels)
-    return LabelledArray(values)
+    siblings = {key: cells for key, cells in variables.items() if _parent(key) == _parent(name)}
+    siblings |= read_mat(path, filter(_REGION_NAMES.fullmatch, names))
+    return _with_names(values, siblings, path)
+
+
+def _with_names(values: np.ndarray, variables: dict[str, np.ndarray], path: Path) -> LabelledArray:
+    """Label the axes with the region names that the file keeps beside the array.
+
+    CONN's ``names`` are the rows, and its ``names2`` the columns, of which there may be more.
+    """
+    lists = {
+        key.rpartition(".")[2]: _texts(cells)
+        for key, cells in variables.items()
+        if _REGION_NAMES.fullmatch(key.rpartition(".")[2])
+    }
+    rows, columns = lists.get("names", []), lists.get("names2", [])
+    if values.shape == (len(rows), len(columns)):
+        if set(rows) < set(columns):
+            return LabelledArray(values[:, [columns.index(row) for row in rows]], rows, rows)
+        return LabelledArray(values, columns, rows)
+    fitting = {key: texts for key, texts in lists.items() if len(texts) in values.shape}
+    if not fitting:
+        return LabelledArray(values)
+    if len(set(map(tuple, fitting.values()))) > len(set(map(frozenset, fitting.values()))):
+        cause = f"its variables {some(fitting)} list the regions in different orders"
+        raise DataError(cause, "Save the matrix with its own names only.", path=path)
+    labels = next(iter(fitting.values()))
+    height, width = values.shape
+    return LabelledArray(
+        values, labels if width == len(labels) else None, labels if height == len(labels) else None
+    )
+
+
+def _texts(cells: np.ndarray) -> list[str]:
+    """The strings of a cell array or a character matrix, if each is there once."""
+    parts = [np.ravel(cell) for cell in cells.ravel()] if cells.dtype.kind in "OU" else []
+    texts = [str(part[0]).strip() for part in parts if part.size == 1 and part.dtype.kind == "U"]
+    return texts if len(set(texts) - {""}) == cells.size else []
+
+
+def _parent(name: str) -> str:
+    return name.rpartition(".")[0]
 
 
 def dsi_studio_names(path: Path) -> list[str]:

@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from bidsconn.doubts import Doubtful
 from bidsconn.entities import as_label
 from bidsconn.errors import DataError, some
 from bidsconn.files.text import UNNAMED, find_column
 
 ID_COLUMNS = ("participant_id", "participant", "subject_id", "subject", "sub_id", "sub", "id")
 SESSION_COLUMNS = ("session_id", "session")  # a phenotype "SES" is socioeconomic status
+_BREAK = re.compile(r"\d(?!\.0+$)[\W_]+\d")
 
 
 def bare(text: str, entity: str) -> str:
@@ -26,10 +28,22 @@ def loose(label: str) -> str:
     return re.sub(r"^sub(?:j|ject)?(?=\d)|(?<!\d)0+(?=\d)", "", label.casefold())
 
 
-class Roster:
-    """The participants who have data, given as ``sub-<label>``."""
+def numbers_in(id: str) -> list[str]:
+    """The numbers that punctuation keeps apart: ``1_12`` and ``11_2`` share a label, not these."""
+    return re.findall(r"\d+", re.sub(r"(?<=\d)\.0+$", "", id)) if _BREAK.search(id) else []
 
-    def __init__(self, ids: Iterable[str]) -> None:
+
+def are_rivals(one: str, other: str) -> bool:
+    """Whether two IDs of one label break their digits at different places."""
+    first, second = ([loose(number) for number in numbers_in(id)] for id in (one, other))
+    return bool(first and second) and first != second
+
+
+class Roster:
+    """The participants who have data, given as ``sub-<label>``, and how their files spell them."""
+
+    def __init__(self, ids: Iterable[str], spellings: Mapping[str, str] | None = None) -> None:
+        self._in_files = spellings or {}
         self._by_spelling: list[dict[str, list[str]]] = [defaultdict(list) for _ in _SPELLINGS]
         for id in dict.fromkeys(ids):
             for spell, index in zip(_SPELLINGS, self._by_spelling, strict=True):
@@ -44,8 +58,18 @@ class Roster:
                 cause = f"the ID '{text}' could be any of {some(found)}"
                 raise DataError(cause, "Write it in full, as the folder is named.", path=path)
             if found:
-                return found[0]
+                return None if are_rivals(text, self._in_files.get(found[0], "")) else found[0]
         return None
+
+    def check_punctuation(self, texts: Sequence[str], path: Path) -> None:
+        """Refuse IDs that lose a break between digits, unless all of them have it in one place."""
+        if len({tuple(map(len, numbers_in(text)[1:])) for text in texts if text}) < 2:
+            return
+        for text in filter(numbers_in, texts):
+            id = self.find(text, path)
+            if id and not numbers_in(self._in_files.get(id, "")):
+                cause = f"the ID '{text}' is {id} only if its punctuation is dropped"
+                raise Doubtful(cause, "Write the IDs as the folders are named.", "ids", path=path)
 
     def id_column(self, columns: Mapping[str, Sequence[str]], path: Path) -> str:
         """``participant_id``, else a column with a like name that names someone, else the first."""

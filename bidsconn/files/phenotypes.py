@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,11 +13,12 @@ from bidsconn.errors import DataError
 from bidsconn.files.cells import NUMBER, is_number
 from bidsconn.files.identifiers import SESSION_COLUMNS, Roster, bare, loose
 from bidsconn.files.text import UNNAMED, find_column, read_columns
+from bidsconn.model.codes import is_code
+from bidsconn.model.spelling import level_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MISSING_CODE = re.compile(r"-999(?:\.0*)?")
 _QUANTITY = re.compile(r"[<>~≤≥$€£]?=?\s*[-+−]?\.?\d")
 _SESSIONS_FILE = re.compile(r"(sub-[^_]+)_sessions\.tsv")
 
@@ -116,11 +116,20 @@ class Phenotypes:
         }
 
 
-def read_phenotypes(paths: Iterable[Path], known_ids: Iterable[str]) -> Phenotypes:
-    """Stack and merge tables, keeping the people of `known_ids` (``sub-<label>``)."""
-    phenotypes, roster = Phenotypes(), Roster(known_ids)
+def read_phenotypes(
+    paths: Iterable[Path],
+    known_ids: Iterable[str],
+    missing_values: Collection[str] = (),
+    accept: Collection[str] = (),
+    spellings: Mapping[str, str] | None = None,
+) -> Phenotypes:
+    """Stack and merge tables, keeping the people of `known_ids` (``sub-<label>``).
+
+    `spellings` has the ID that names a person's files, where that is known.
+    """
+    phenotypes, roster = Phenotypes(), Roster(known_ids, spellings)
     for path in dict.fromkeys(map(Path, paths)):
-        _add_table(phenotypes, path, roster)
+        _add_table(phenotypes, path, roster, missing_values, accept)
     return phenotypes
 
 
@@ -129,7 +138,13 @@ def session_key(session: str) -> str:
     return loose(bare(session, "ses"))
 
 
-def _add_table(phenotypes: Phenotypes, path: Path, roster: Roster) -> None:
+def _add_table(
+    phenotypes: Phenotypes,
+    path: Path,
+    roster: Roster,
+    missing_values: Collection[str],
+    accept: Collection[str],
+) -> None:
     columns = read_columns(path)
     size = len(next(iter(columns.values()), ()))
     owner = _SESSIONS_FILE.fullmatch(path.name)
@@ -137,6 +152,8 @@ def _add_table(phenotypes: Phenotypes, path: Path, roster: Roster) -> None:
         ids = [owner[1]] * size
     else:
         ids = columns.pop(roster.id_column(columns, path))
+    if "ids" not in accept:
+        roster.check_punctuation(ids, path)
     sessions = columns.pop(find_column(columns, *SESSION_COLUMNS) or "", [""] * size)
     # Stacked tables may spell a column in different cases.
     earlier = {name.casefold(): name for name in phenotypes.columns if name not in columns}
@@ -159,7 +176,7 @@ def _add_table(phenotypes: Phenotypes, path: Path, roster: Roster) -> None:
         values = {
             name: Value(cells[row], path)
             for name, cells in columns.items()
-            if cells[row] and not _MISSING_CODE.fullmatch(cells[row])
+            if cells[row] and not is_code(cells[row], missing_values)
         }
         phenotypes.add(*key, values)
 
@@ -167,14 +184,10 @@ def _add_table(phenotypes: Phenotypes, path: Path, roster: Roster) -> None:
 def _agree(one: Value, other: Value) -> bool:
     if NUMBER.fullmatch(one.text) and NUMBER.fullmatch(other.text):
         return float(one.text) == float(other.text)
-    return _level(one.text) == _level(other.text)
+    return level_key(one.text) == level_key(other.text)
 
 
 def _usual_spellings(texts: Counter[str]) -> dict[str, str]:
     """Each text's most common spelling, so that ``Control.`` and ``control`` are one group."""
-    usual = {_level(text): text for text, _ in reversed(texts.most_common())}
-    return {text: usual[_level(text)] for text in texts}
-
-
-def _level(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())
+    usual = {level_key(text): text for text, _ in reversed(texts.most_common())}
+    return {text: usual[level_key(text)] for text in texts}

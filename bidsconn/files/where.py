@@ -7,6 +7,7 @@ import logging
 import operator
 import re
 import warnings
+from collections.abc import Collection
 from functools import reduce
 from typing import Any
 
@@ -15,6 +16,8 @@ import pandas as pd
 
 from bidsconn.errors import UsageError, suggest
 from bidsconn.files.cells import NUMBER
+from bidsconn.model.columns import check_column
+from bidsconn.model.spelling import level_key
 
 _COMPARISONS: dict[type, Any] = {
     ast.Eq: operator.eq,
@@ -38,7 +41,7 @@ _UNKNOWN = 0.5
 Cell = float | str | None
 
 
-def keep_where(frame: pd.DataFrame, expression: str) -> np.ndarray:
+def keep_where(frame: pd.DataFrame, expression: str, accept: Collection[str] = ()) -> np.ndarray:
     """Which rows pass. A comparison with a missing value never does, even under ``not``.
 
     Text is compared in any letter case. Column names that are not single words go in backticks.
@@ -56,15 +59,17 @@ def keep_where(frame: pd.DataFrame, expression: str) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(_QUOTED.sub(alias, straight).strip(), mode="eval")
-        return _Interpreter(frame, aliases).truth(tree.body) == 1
+        return _Interpreter(frame, aliases, accept).truth(tree.body) == 1
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
         remedy = f"{_EXAMPLE} Equality is ==, and a column name with spaces goes in `backticks`."
         raise UsageError(f"--where '{expression[:200]}' cannot be read", remedy) from None
 
 
 class _Interpreter:
-    def __init__(self, frame: pd.DataFrame, aliases: dict[str, str]) -> None:
-        self.frame, self.aliases = frame, aliases
+    def __init__(
+        self, frame: pd.DataFrame, aliases: dict[str, str], accept: Collection[str]
+    ) -> None:
+        self.frame, self.aliases, self.accept = frame, aliases, accept
 
     def truth(self, node: ast.expr) -> np.ndarray:
         match node:
@@ -110,7 +115,9 @@ class _Interpreter:
 
     def column(self, name: str) -> Any:
         if name in self.frame:
-            return self.frame[name]
+            column = self.frame[name]
+            check_column(column, self.accept, is_factor=column.dtype != float)
+            return column
         if name == "participant_id":
             return self.frame.index
         remedy = suggest(name, map(str, self.frame.columns))
@@ -126,5 +133,5 @@ class _Interpreter:
 def _cell(value: Any) -> Cell:
     if isinstance(value, str | bool | np.bool_):
         text = str(value).strip()
-        return float(text) if NUMBER.fullmatch(text) else text.casefold()
+        return float(text) if NUMBER.fullmatch(text) else level_key(text)
     return None if pd.isna(value) else float(value)

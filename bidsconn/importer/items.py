@@ -7,18 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsconn.doubts import Doubtful
 from bidsconn.errors import DataError, UsageError, some
 from bidsconn.files.arrays import read_array
 from bidsconn.importer.axes import Labels, matrix_axes, series_axes
 from bidsconn.importer.settings import MEASURES, ImportSettings
 from bidsconn.importer.sources import Source
+from bidsconn.model.edges import to_edges
 from bidsconn.model.inputs import Matrix, Series
+from bidsconn.model.plausibility import ROUNDING, doubt_correlations
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.runs import Run
 from bidsconn.model.symmetry import symmetrize
 from bidsconn.readers.series import series_item
 
-_ROUNDING = 1e-4
 _ASK_KIND = "Give --fc-kind z if the matrices hold Fisher's z, and --fc-kind r if they do not."
 
 
@@ -41,7 +43,7 @@ class Converter:
         array = read_array(source.file.path, source.file.key)
         if source.flag == "timeseries":
             values, labels = series_axes(array, atlas.regions, self.settings.layout)
-            item = series_item(atlas, Run(_aligned(values, labels, atlas.regions), tr))
+            item = series_item(atlas, Run(self._aligned(values, labels), tr))
             return [replace(item, notes=(*tr_notes, *item.notes))]
         values, labels = matrix_axes(array, atlas.regions)
         if not np.nan_to_num(_off_diagonal(values)).any():
@@ -50,7 +52,7 @@ class Converter:
             values, notes = self._correlations(values)
         else:
             values, notes = _structural(values, source.flag)
-        values = _aligned(values, labels, atlas.regions, square=True)
+        values = self._aligned(values, labels, square=True)
         notes += _missing(values, atlas.regions)
         return [Matrix(atlas=atlas, measure=MEASURES[source.flag], values=values, notes=(*notes,))]
 
@@ -68,18 +70,39 @@ class Converter:
             self.settings.assignment or "radial:4",
         )
 
+    def _aligned(self, values: np.ndarray, labels: Labels, *, square: bool = False) -> np.ndarray:
+        assert self.regions is not None
+        aligned = self.regions.align(values, labels, square=square)
+        if 2 * values.shape[1] < len(self.regions):
+            cause = f"it has only {values.shape[1]} of the atlas's {len(self.regions)} regions"
+            remedy = "Check that the file and the region table come from the same atlas."
+            raise DataError(cause, remedy)
+        is_sorted = (np.diff(self.regions.indices) > 0).all()
+        if labels is None and not is_sorted and "row-order" not in self.settings.accept:
+            raise Doubtful(
+                "it names no regions, and could be in the order of the region table's rows or of "
+                "its index, which differ",
+                "If it follows the index, as most programs' output does, sort the table by it.",
+                "row-order",
+            )
+        return aligned
+
     def _correlations(self, values: np.ndarray) -> tuple[np.ndarray, list[str]]:
         kind, notes = self.settings.fc_kind, []
         if kind == "z":
             values, notes = np.tanh(values), ["Fisher's z was turned into correlations."]
-        elif np.nanmax(np.abs(_off_diagonal(values))) > 1 + _ROUNDING:
+        elif np.nanmax(np.abs(_off_diagonal(values))) > 1 + ROUNDING:
             remedy = (
                 "Give --fc-kind z if it holds Fisher's z; else check that it is the right file."
             )
             raise DataError("it has values beyond ±1, which no correlation has", remedy)
-        elif not kind and self.fisher_z and not (np.abs(values.diagonal() - 1) < _ROUNDING).any():
+        elif not kind and self.fisher_z and not (np.abs(values.diagonal() - 1) < ROUNDING).any():
             raise UsageError(f"it may hold Fisher's z, as {self.fisher_z} seems to", _ASK_KIND)
         values, note = symmetrize(np.clip(values, -1, 1))
+        if "fc-values" not in self.settings.accept and (
+            doubt := doubt_correlations(to_edges(values))
+        ):
+            raise doubt
         # A region without signal is often written as zeros, which no measured row is.
         absent = ~np.nan_to_num(_off_diagonal(values)).any(axis=0)
         np.fill_diagonal(values, 1)
@@ -89,7 +112,7 @@ class Converter:
 
 def exceeds_correlations(values: np.ndarray) -> bool:
     """Whether a matrix has a value beyond ±1, as Fisher's z has at least on its diagonal."""
-    return bool((np.abs(values) > 1 + _ROUNDING).any())
+    return bool((np.abs(values) > 1 + ROUNDING).any())
 
 
 def _structural(values: np.ndarray, flag: str) -> tuple[np.ndarray, list[str]]:
@@ -117,16 +140,6 @@ def _structural(values: np.ndarray, flag: str) -> tuple[np.ndarray, list[str]]:
     if (values < 0).any():
         notes.append("The matrix has negative weights, which streamlines cannot give.")
     return values, notes
-
-
-def _aligned(
-    values: np.ndarray, labels: Labels, regions: Regions, *, square: bool = False
-) -> np.ndarray:
-    aligned = regions.align(values, labels, square=square)
-    if 2 * values.shape[1] < len(regions):
-        cause = f"it has only {values.shape[1]} of the atlas's {len(regions)} regions"
-        raise DataError(cause, "Check that the file and the region table come from the same atlas.")
-    return aligned
 
 
 def _missing(values: np.ndarray, regions: Regions) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from bidsconn.errors import DataError, UsageError, some, suggest
 from bidsconn.files.cells import NUMBER
 from bidsconn.files.phenotypes import Phenotypes, Value, read_phenotypes, session_key
 from bidsconn.files.text import find_column
+from bidsconn.importer.settings import ImportSettings
 from bidsconn.importer.sources import Source
 from bidsconn.readers.layout import participant_labels
 
@@ -76,12 +77,16 @@ def _is_time(text: str) -> bool:
     return 0 < value <= _MOST_SECONDS or _LEAST_MILLISECONDS <= value <= 1000 * _MOST_SECONDS
 
 
-def gather_phenotypes(root: Path, tables: Sequence[Path], labels: Iterable[str]) -> Phenotypes:
+def gather_phenotypes(
+    settings: ImportSettings, labels: Iterable[str], sources: Iterable[Source]
+) -> Phenotypes:
     """What the dataset has, with the given tables in place of it where they overlap."""
+    root, tables, codes = settings.root, settings.participants, settings.missing_values
+    spellings = {f"sub-{s.entities['sub']}": s.file.parts["subject"] for s in sources}
     ids = [f"sub-{label}" for label in labels]
     stored = [root / "participants.tsv", *(root / id / f"{id}_sessions.tsv" for id in ids)]
-    known = read_phenotypes([path for path in stored if path.exists()], ids)
-    given = read_phenotypes(tables, ids)
+    known = read_phenotypes([path for path in stored if path.exists()], ids, codes)
+    given = read_phenotypes(tables, ids, codes, settings.accept, spellings)
     if tables and not given.listed:
         cause = f"no ID in it is that of a participant who has files ({some(ids, 3)})"
         remedy = "Name the column of IDs participant_id, and check what {subject} matches."

@@ -42,7 +42,7 @@ def run_import(settings: ImportSettings) -> int:
     unsure = [source for source in sources if source.flag == "fc" and not settings.fc_kind]
     converter = Converter(settings, regions, find_fisher_z(unsure, workers))
     labels = {*known, *(subject.label for subject in subjects)}
-    phenotypes = gather_phenotypes(root, settings.participants, labels)
+    phenotypes = gather_phenotypes(settings, labels, sources)
     job = Job(converter, RepetitionTimes.parse(settings.tr, phenotypes))
 
     prepare(root, [], name=IMPORTED)
@@ -55,7 +55,7 @@ def run_import(settings: ImportSettings) -> int:
         for own in {o.regions.names: o.regions for o in done if o.regions}.values():
             write_atlas(root, Atlas(settings.atlas, own))
         if (present := set(participant_labels(root))) - labels:  # another import ran meanwhile
-            phenotypes = gather_phenotypes(root, settings.participants, present)
+            phenotypes = gather_phenotypes(settings, present, sources)
         write_phenotypes(root, phenotypes)
     _report(settings, subjects, outcomes)
     return exit_code(outcome.error.code for outcome in outcomes if outcome.error)

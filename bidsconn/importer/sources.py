@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from bidsconn.errors import BidsconnError, DataError, MissingInputError
-from bidsconn.files.identifiers import bare, loose
+from bidsconn.files.identifiers import are_rivals, bare, loose
 from bidsconn.importer.patterns import Found, find_files
 from bidsconn.importer.settings import ARRAYS, ImportSettings
 
@@ -133,6 +133,7 @@ def _companion(flag: str, tractogram: Found, files: Mapping[str | None, list[Fou
         file
         for file in files.get(own["subject"], files.get(None, []))
         if all(own.get(name, key) == key for name, key in _keys(file).items())
+        if not are_rivals(file.parts.get("subject", ""), tractogram.parts["subject"])
     ]
     exact = [file for file in fitting if file.parts.items() <= tractogram.parts.items()]
     if not fitting:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from bidsconn.errors import Lacking, Skip, UsageError, suggest
 from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.attendance import Use, accounted
+from bidsconn.model.columns import check_column
 from bidsconn.model.edges import edge_indices, to_edges
 from bidsconn.model.matrices import Matrices
 from bidsconn.model.participant import Participant
@@ -84,6 +85,8 @@ class Cohort:
             Group-level options as in a configuration file: ``covariates=["age"]``,
             ``site_column``, ``family_column``, ``group_column``, ``sc_measure``, ``random_seed``...
             By default the site, family, age, sex and motion in `phenotypes` are adjusted for.
+            Doubtful data raise `DataError`, or put that person in `left_out`, unless ``accept``
+            names the check.
         """
         from bidsconn.api.arrays import study_from_arrays
 
@@ -160,6 +163,7 @@ class Cohort:
         Raises `Skip` if the column can hardly be told from what is adjusted for by default.
         """
         study, tested, adjustment = self._study, self.variable(column), self.adjustment_for(column)
+        check_column(tested, study.accept, is_factor=tested.dtype != float)
         if column == study.roles.group_column:
             tested = tested.mask(study.group_labels[self._draw.people] < 0)
         adjustment.check_separable(tested)

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from bidsconn.model.codes import suspect_codes
 from bidsconn.model.roles import DEFAULTS, levels
 
 # A level of its own would fit one person exactly, which is to leave them out.
 FEWEST_IN_LEVEL = 2
 
-_NO_VALUE = re.compile(r"-9{2,}|n/?a|nan|none|unknown|missing|\?", re.IGNORECASE)
+_NO_VALUE = re.compile(r"n/?a|nan|none|unknown|missing|\?", re.IGNORECASE)
 _NUMBER = r"\d*\.?\d+"
 _QUANTITY = re.compile(rf"[<>~≤≥=\s]*({_NUMBER})(?:\s*(?:-|–|to)\s*({_NUMBER}))?\D*")
 
@@ -27,20 +28,15 @@ def candidates(role: str, columns: Iterable[str]) -> list[str]:
 
 
 def categories(column: pd.Series) -> pd.Series:
-    """A column's levels; missing where there is a placeholder, such as -9999 or "unknown"."""
+    """A column's levels; missing where there is a placeholder, such as "unknown"."""
     texts = pd.Series(levels(column), column.index, dtype=object)
     return texts.mask([not text or bool(_NO_VALUE.fullmatch(text)) for text in texts])
-
-
-def without_codes(values: pd.Series) -> pd.Series:
-    """Numbers, with NaN for the usual codes of a missing value."""
-    return values.mask(np.isinf(values) | values.isin([-99, -999, -9999, 999, 9999, 99999]))
 
 
 def quantities(column: pd.Series) -> pd.Series:
     """A column's numbers, with "22-25" as 23.5, "89+" as 89, and NaN for words and placeholders."""
     values = pd.Series([_quantity(value) for value in column], column.index, dtype=float)
-    values = without_codes(values)
+    values = values.mask(np.isinf(values) | values.isin(suspect_codes(values.dropna())))
     # Ages may have been centred, but a lone negative value among many is a code.
     if values[values < 0].nunique() == 1 and values.nunique() > 3:
         return values.mask(values < 0)

@@ -115,7 +115,8 @@ class Participant:
         if self._person.load_runs is None or self._person.in_series is None:
             raise Lacking(f"{self.id} has no time series", "Give series, not only matrices.")
         self._require(self._person.in_series, "series")
-        return [replace(run, values=run.values[:, self._kept]) for run in self._person.load_runs()]
+        runs = (run.without_blanks() for run in self._person.load_runs())
+        return [replace(run, values=run.values[:, self._kept]) for run in runs]
 
     @property
     def series(self) -> np.ndarray:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from bidsconn.errors import DataError, some
 from bidsconn.limits import MAX_REGIONS
+from bidsconn.model.codes import ALWAYS_MISSING
 
 _LABEL_VALUE = re.compile(r"(?:(?:nz)?mean_|roi_?|region_?|label_?)?0*(\d+)(?:\.0)?", re.IGNORECASE)
 _SIDES = {"l": "L", "lh": "L", "left": "L", "r": "R", "rh": "R", "right": "R"}
@@ -56,7 +57,7 @@ class Regions(Sequence[str]):
         self.hemispheres = _labels([_side(str(text)) for text in sides])
         self.lobes = None if lobes is None else _labels(lobes)
         centres = np.full((size, 3), np.nan) if coordinates is None else coordinates
-        centres = np.asarray(centres, float).reshape(size, 3)
+        centres = _without_placeholders(np.asarray(centres, float).reshape(size, 3))
         self.coordinates = centres if np.isfinite(centres).any() else None
 
     @classmethod
@@ -154,6 +155,17 @@ def label_value(label: str) -> int | None:
     """The number in a label such as ``Mean_2001``, ``ROI_7`` or ``12``."""
     match = _LABEL_VALUE.fullmatch(label.strip())
     return int(match[1]) if match else None
+
+
+def _without_placeholders(centres: np.ndarray) -> np.ndarray:
+    """NaN for centres that are codes, are all one point, or are an origin that is on no grid."""
+    zeros = (centres == 0).sum(axis=1)
+    is_blank = np.isin(centres, ALWAYS_MISSING).any(axis=1)
+    if (zeros == 3).sum() > 1 or (len(centres) > 10 and not (zeros == 2).any()):
+        is_blank |= zeros == 3
+    if len(centres) > 1 and (centres == centres[0]).all():
+        is_blank[:] = True
+    return np.where(is_blank[:, None], np.nan, centres)
 
 
 def _side(text: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bidsconn.errors import UsageError, some, suggest
+from bidsconn.model.spelling import level_key
 
 # The value of an option that turns its default off.
 NONE = "none"
@@ -34,7 +35,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class Roles:
-    """Phenotype columns as the user named them, and the two values of the group column."""
+    """Phenotype columns as the user named them, the two groups, and the codes for no value."""
 
     covariates: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -42,6 +43,7 @@ class Roles:
     family_column: str | None = None
     group_column: str | None = None
     groups: tuple[str, ...] = ()
+    missing_values: tuple[str, ...] = ()
 
     @property
     def required(self) -> list[str]:
@@ -93,10 +95,10 @@ def named(*options: str | None) -> list[str]:
 
 
 def levels(column: pd.Series) -> np.ndarray:
-    """A column as text, "" where missing. Values that differ only in case are one level."""
+    """A column as text, "" where missing. The spellings of one level become the first."""
     spellings: dict[str, str] = {}
     texts = ["" if pd.isna(value) else _text(value) for value in column]
-    return np.array([spellings.setdefault(text.casefold(), text) for text in texts], dtype=str)
+    return np.array([spellings.setdefault(level_key(text), text) for text in texts], dtype=str)
 
 
 def _text(value: Any) -> str:
@@ -106,4 +108,4 @@ def _text(value: Any) -> str:
 
 
 def _key(name: str) -> str:
-    return name.casefold().removesuffix(".0")
+    return level_key(name.removesuffix(".0"))

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bidsconn.errors import DataError
+from bidsconn.model.codes import ALWAYS_MISSING
 
 MIN_VOLUMES = 3
+_FILLS = (0, *ALWAYS_MISSING)
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,9 @@ class Run:
         return ~np.isnan(self.values).any(axis=0)
 
     def cleaned(self) -> Run:
-        """Censor volumes that are wholly missing; mark constant or gappy regions as missing."""
-        finite = np.isfinite(self.values)
-        kept = finite.any(axis=1)
-        values = np.where(finite, self.values, np.nan)[kept].astype(float, copy=False)
+        """Censor blank volumes; mark constant or gappy regions as missing."""
+        run = self.without_blanks()
+        values = np.where(np.isfinite(run.values), run.values, np.nan).astype(float, copy=False)
         if len(values) < MIN_VOLUMES:
             raise DataError(
                 f"it has {len(values)} volumes with values, and {MIN_VOLUMES} are the least",
@@ -60,8 +61,18 @@ class Run:
                 "Check the step that made the series, or leave the run out.",
             )
         values[:, ~varies] = np.nan
+        return replace(run, values=values)
+
+    def without_blanks(self) -> Run:
+        """Censor volumes with no values, or only zeros or a code, as AFNI writes censored ones."""
+        low, high = np.fmin.reduce(self.values, axis=1), np.fmax.reduce(self.values, axis=1)
+        kept = np.isfinite(self.values).any(axis=1)
+        if (is_flat := low == high).any():
+            kept &= ~(is_flat & np.isin(low, _FILLS))
+        if kept.all():
+            return self
         censored = sorted([*self.censored, *self.times[~kept].tolist()])
-        return replace(self, values=values, censored=tuple(censored))
+        return replace(self, values=self.values[kept], censored=tuple(censored))
 
 
 def standardized(runs: Sequence[Run]) -> np.ndarray:

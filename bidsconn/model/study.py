@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from bidsconn.context import Context
-from bidsconn.errors import Skip, UsageError, suggest
+from bidsconn.errors import DataError, Skip, UsageError, suggest
 from bidsconn.model.choices import Choices
+from bidsconn.model.columns import check_roles
 from bidsconn.model.membership import largest_complete
 from bidsconn.model.participant import Person
 from bidsconn.model.regions import Atlas
@@ -36,7 +37,8 @@ class Draw:
 class Study:
     """People, their phenotypes (one row each, in order), and the choices that apply to them.
 
-    `consulted` logs each analysis and measure that is asked for, so that a result's sources are known.
+    `consulted` logs each analysis and measure that is asked for: they are a result's sources.
+    `accept` names the checks that are overruled, and `faults` says whom the others left out.
     """
 
     atlas: Atlas
@@ -49,11 +51,14 @@ class Study:
     left_out: Mapping[str, str] = field(default_factory=dict)
     other_sessions: Mapping[str, Study] = field(default_factory=dict, repr=False)
     scratch: Path | None = None
+    accept: tuple[str, ...] = ()
+    faults: list[DataError] = field(default_factory=list, repr=False)
     cache: dict[Any, Any] = field(default_factory=dict, repr=False, init=False)
     consulted: list[str] = field(default_factory=list, repr=False, init=False)
 
     def __post_init__(self) -> None:
         self.roles.check(self.phenotypes)
+        check_roles(self.phenotypes, self.roles, self.accept)
         self._check_measures()
 
     def __getstate__(self) -> dict[str, Any]:

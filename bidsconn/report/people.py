@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bidsconn.model import defaults
 from bidsconn.model.adjustment import Adjustment
 from bidsconn.model.cohort import Cohort
 from bidsconn.model.roles import levels
@@ -38,8 +37,8 @@ class People:
 def people_by_group(cohort: Cohort, column: str | None) -> People:
     """Count and describe the people at each value of `column`, if it has few, and all of them."""
     groups = {}
-    if column and _read(cohort, column).nunique() <= MOST_GROUPS:
-        values = levels(_read(cohort, column))
+    if column and cohort.variable(column).nunique() <= MOST_GROUPS:
+        values = levels(cohort.variable(column))
         groups = {f"{column}: {name}": values == name for name in sorted(set(values) - {""})}
     groups["All"] = np.ones(len(cohort), bool)
     rows = [["People", *(format_value(members.sum()) for members in groups.values())]]
@@ -60,7 +59,7 @@ def companions(cohort: Cohort, column: str) -> list[str]:
     design = adjustment.design
     tested = tested.mask(pd.Series(design.families, tested.index).duplicated())
     names = [name for name in cohort.phenotypes if _is_candidate(name, adjustment)]
-    columns = [_read(cohort, name) for name in names]
+    columns = [cohort.variable(name) for name in names]
     p = holm([_relation_p(tested, values, design) for values in columns])
     is_patchy = [values.isna().mean() > MOST_MISSING for values in columns]
     return [names[index] for index in np.lexsort((p, is_patchy)) if significant(p[index])]
@@ -81,11 +80,6 @@ def _describe(name: str, parts: list[pd.Series]) -> Iterator[tuple[str, list[str
 def _is_candidate(name: str, adjustment: Adjustment) -> bool:
     is_used = name == adjustment.tested or name in adjustment.values
     return not (is_used or _IDENTIFIER.fullmatch(str(name)))
-
-
-def _read(cohort: Cohort, name: str) -> pd.Series:
-    values = cohort.variable(name)
-    return defaults.without_codes(values) if values.dtype == float else values
 
 
 def _relation_p(first: pd.Series, second: pd.Series, design: Design) -> float:

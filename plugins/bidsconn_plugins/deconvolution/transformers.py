@@ -46,7 +46,10 @@ class _MeasureTransformer(TransformerMixin, BaseEstimator):
     @staticmethod
     def _cohort(series: Sequence[Any], regions: Regions | None) -> Cohort:
         people = list(series)
-        cohort = Cohort.from_arrays(people, regions=regions, nprocs=1).having("series")
+        # Each row is transformed alone, and a resampled cohort holds people twice.
+        accept = ("duplicates", "region-order")
+        cohort = Cohort.from_arrays(people, regions=regions, accept=accept, nprocs=1)
+        cohort = cohort.having("series")
         run = people[0][0] if isinstance(people[0], list | tuple) else people[0]
         if len(cohort) < len(people) or len(cohort.regions) < np.shape(run)[-1]:
             raise DataError(
