@@ -80,8 +80,14 @@ class Manifest:
             if manifest.is_copy:
                 manifest = cls(root, id)
             sweep(manifest.path.parent, manifest.path.name)
+            if manifest.steps and not manifest.path.exists():  # it was read from format 1
+                manifest.save(complete=manifest.complete)
             manifest._settle()
-            yield manifest
+            try:
+                yield manifest
+            finally:
+                if manifest.staging.exists():
+                    cls.read(root, id)._settle()
             if not manifest.complete and (manifest.steps or manifest.path.exists()):
                 manifest.save(complete=True)
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from bidsconn.entities import comparable
+from bidsconn.entities import SCAN, comparable
 
 SERIES = "mean"
-# The entities that tell one acquired scan from another. Any other marks a version of it.
-_SCAN = ("task", "acq", "ce", "rec", "dir", "echo", "part")
+# What tells one scan from another, besides its session and run.
+_SCAN = tuple(key for key in SCAN if key not in ("ses", "run"))
 
 
 @dataclass

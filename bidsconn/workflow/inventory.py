@@ -161,7 +161,10 @@ def _admit(
             dropped += [step] if step.entries else []
     for step in steps:
         if changed := freshness.changed_source(step):
-            return inventory.refuse(manifest.id, f"{changed.name} has changed")
+            reason = f"{changed.name} has changed"
+            if freshness.datasets.lost([step.main_source]):
+                reason += f", and {step.title} must be restored or listed in --exclude"
+            return inventory.refuse(manifest.id, reason)
     inventory.scanned[manifest.id] = manifest.scanned
     for step in steps:
         if step.basis and any(step.may_be_scan_of(source) for source in dropped):

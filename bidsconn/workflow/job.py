@@ -35,6 +35,7 @@ class Job:
     touched: set[str] = field(default_factory=set)
     fresh: dict[str, Series | Matrix] = field(default_factory=dict)
     worked: bool = False
+    _running: set[str] = field(default_factory=set)
 
     @property
     def root(self) -> Path:
@@ -60,6 +61,7 @@ class Job:
     def running(self, steps: Mapping[str, Step]) -> Iterator[None]:
         """Note in the steps what the block raises."""
         self.touched |= steps.keys()
+        self._running = set(steps)
         try:
             yield
         except Exception as error:
@@ -118,7 +120,7 @@ class Job:
     def _refuse_twin(self, step: Step, entities: Mapping[str, str], measure: str) -> None:
         """Two inputs of one run must not silently overwrite each other."""
         name = compose_name(entities, measure)
-        for other in [step, *(self.manifest.steps.get(key) for key in self.touched)]:
+        for other in [step, *map(self.manifest.steps.get, self.touched - self._running)]:
             for entry in other.entries if other else ():
                 same_folder = entry.datatype == step.datatype
                 if same_folder and compose_name(entry.entities, entry.measure) == name:

@@ -51,11 +51,14 @@ def make_way(job: Job, sources: Sources, offered: Mapping[str, Step]) -> None:
     _refuse_reset(job, offered)
     job.manifest.retire(_from_elsewhere(job, sources, offered))
     readers = {_slot(step): step.reader for step in offered.values()}
+    gone = outlived(job, sources)
 
     def is_superseded(key: str, step: Step) -> bool:
         if step.status == "failed":
             selected = sources.selection.accepts(step.datatype, step.entities, step.dataset)
             return selected and key not in offered and key not in job.touched
+        if key in gone and not any((job.root / entry.path).exists() for entry in step.entries):
+            return True  # the user has deleted the result too
         return step.reader is not None and readers.get(_slot(step), step.reader) != step.reader
 
     job.manifest.retire([key for key, s in job.manifest.steps.items() if is_superseded(key, s)])

@@ -43,7 +43,8 @@ class Study:
         return sorted((self.input / f"sub-{label}").rglob(f"*_{suffix}.tsv"))[0]
 
     def tables(self):
-        return {p.relative_to(self.output): p.read_bytes() for p in self.output.rglob("*.tsv")}
+        files = [path for path in self.output.rglob("*.tsv") if ".staging" not in path.parts]
+        return {path.relative_to(self.output): path.read_bytes() for path in files}
 
     def times(self):
         files = [p for p in self.output.rglob("sub-*.*") if "logs" not in p.parts]

@@ -34,13 +34,15 @@ def test_a_rerun_does_only_what_is_left(study):
 def test_a_changed_input_is_never_reported_stale(study):
     study.participant("--measures", "covariance")
     study.group()
+    covariances = study.tables()
     before, status = study.summary(), study.source("03").stat()
     scramble(study.source("03"))
     os.utime(study.source("03"), ns=(status.st_atime_ns, status.st_mtime_ns))
     assert study.group()[0] == 65
     assert "has changed" in study.summary()["LeftOut"]["sub-03"]
     assert "1 done, 7 up to date" in study.participant()[1]
-    assert len(list(study.output.rglob("*covariance_relmat.tsv"))) == 7
+    (path,) = study.output.glob("sub-03/func/*covariance_relmat.tsv")
+    assert path.read_bytes() != covariances[path.relative_to(study.output)]
     assert study.group()[0] == 0
     assert study.summary()["edge_r"] < before["edge_r"]
 
@@ -55,24 +57,29 @@ def test_changed_phenotypes_change_the_result(study):
     assert study.summary()["Participants"] == before["Participants"]
 
 
-def test_a_removed_run_or_participant_leaves_the_results(study):
+def test_a_run_leaves_the_group_with_its_result_and_a_person_with_their_folder(study):
+    def runs():
+        assert study.group()[0] == 0
+        return sum("sub-01" in uri and "series" in uri for uri in study.summary()["Sources"])
+
     study.participant()
     study.source("01").unlink()
     shutil.rmtree(study.input / "sub-02")
     shutil.rmtree(study.output / "sub-03")
-    assert study.group()[0] == 0
-    assert sum("sub-01" in uri and "series" in uri for uri in study.summary()["Sources"]) == 1
-    study.participant("--participant-label", "01")
-    assert len(list((study.output / "sub-01").rglob("*_timeseries.tsv"))) == 1
-    assert study.group()[0] == 0
+    assert runs() == 2
+    next(study.output.glob("sub-01/func/*run-1*_timeseries.tsv")).unlink()
+    assert runs() == 1
+    assert study.participant("--participant-label", "01")[0] == 0
+    assert runs() == 1
     assert set(study.summary()["LeftOut"]) == {"sub-02", "sub-03"}
+    assert len(list(study.output.glob("sub-02/*/*.tsv"))) == 4
 
 
 def test_a_damaged_output_is_refused_and_then_made_again(study):
     study.participant()
     clean = study.tables()
     next((study.output / "sub-04").rglob("*_timeseries.tsv")).write_text("L\n1\n")
-    (study.output / "sub-05" / "log" / "record.json").write_text("{")
+    (study.output / "sub-05" / "log" / "manifest.json").write_text("{")
     assert study.group()[0] == 65
     assert set(study.summary()["LeftOut"]) == {"sub-04", "sub-05"}
     study.participant()
