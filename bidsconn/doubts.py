@@ -19,7 +19,7 @@ CHECKS: dict[str, str] = {
     "row-order": "files without region names, in the row order of a table not sorted by index",
     "scale": "a person whose SC is on another scale than the others'",
     "sc-distance": "SC that does not fall with the distance between regions",
-    "atlas-version": "people whose atlases have one name and different regions",
+    "atlas-version": "people whose atlases have one name, and different regions or images",
     "denoising": "series that were denoised in different ways, or by different pipelines",
     "tractography": "structural matrices from different workflows",
     "unwarped-atlas": "matrices of a QSIRecon or QSIPrep release that did not warp the atlas",

@@ -13,6 +13,7 @@ from bidsconn.atlases.datasets import atlases_in, find_atlases
 from bidsconn.atlases.labels import atlas_from_image
 from bidsconn.atlases.names import is_image, name_from_file
 from bidsconn.atlases.records import ImageAtlas, copies_of
+from bidsconn.atlases.spaces import NATIVE
 from bidsconn.entities import as_label, parse_name
 from bidsconn.errors import DataError, MissingInputError, UsageError, suggest
 from bidsconn.files.access import check_readable
@@ -45,11 +46,12 @@ def atlas_names(values: Sequence[str]) -> list[str]:
 
 
 def _with_personal_copy(first: Atlas, other: Atlas) -> Atlas:
-    """Label images of different people or sessions are copies of one atlas, if they list alike."""
-    names = [parse_name(copy.path)[0] for atlas in (first, other) for copy in copies_of(atlas)]
+    """Native labels of several people or sessions are copies of one atlas, if they list alike."""
+    copies = [*copies_of(first), *copies_of(other)]
+    names = [parse_name(copy.path)[0] for copy in copies if copy.space in NATIVE]
     owners = {(own["sub"], own.get("ses")) for own in names if "sub" in own}
     (merged,) = _merged([first, other])
-    if not len(names) == len(owners) == len(copies_of(merged)):
+    if not len(copies) == len(owners) == len(copies_of(merged)):
         raise UsageError(f"two atlases are both named {first.name}", "Rename one file.")
     return merged
 

@@ -9,6 +9,8 @@ from bidsconn.entities import parse_name
 
 FSL_SPACE = "MNI152NLin6Asym"
 FMRIPREP_SPACE = "MNI152NLin2009cAsym"
+# Spaces that are each person's own.
+NATIVE = ("T1w", "T2w", "anat", "individual", "fsnative")
 # Most atlases that name no space, or an older MNI one, are distributed on FSL's grid.
 _PREFERRED = (FSL_SPACE, FMRIPREP_SPACE)
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from bidsconn.atlases.records import Copy
+from bidsconn.atlases.spaces import NATIVE
 from bidsconn.entities import comparable, parse_name
 from bidsconn.errors import DataError
 from bidsconn.readers.layout import BidsFile
-
-_NATIVE = ("T1w", "T2w", "anat", "individual", "fsnative")
 
 
 def misfit(copy: Copy, image: BidsFile) -> DataError | None:
     """Why labels in a space of the image's name are in another person's or session's space."""
     entities, person = parse_name(copy.path)[0], image.entities["sub"]
-    folders = [name.removeprefix("sub-") for name in copy.path.parent.parts if name[:4] == "sub-"]
-    owner = entities.get("sub") or next(reversed(folders), None)
+    owner = entities.get("sub")
+    if not owner and copy.space in NATIVE:
+        folders = (folder.name for folder in copy.path.parents if folder.name.startswith("sub-"))
+        owner = next(folders, "").removeprefix("sub-")
 
     def error(cause: str, remedy: str) -> DataError:
         return DataError(f"the label image {copy.path.name} {cause}", remedy, path=image.path)
@@ -22,7 +23,7 @@ def misfit(copy: Copy, image: BidsFile) -> DataError | None:
     if owner and owner != person:
         remedy = "Give each participant their own labels, or use a template atlas."
         return error(f"belongs to sub-{owner}", remedy)
-    if copy.space not in _NATIVE:
+    if copy.space not in NATIVE:
         return None
     if not owner:
         remedy = f"Start its name with sub-{person}_, if it is theirs."

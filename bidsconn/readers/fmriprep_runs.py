@@ -91,7 +91,7 @@ def _fits(image: BidsFile, copy: Copy) -> bool:
 
 
 def _rank(image: BidsFile, copy: Copy) -> tuple[object, ...]:
-    """Combined echoes; the atlas's own space; NIfTI; 2 mm or 91k; the copy of that session and grid."""
+    """Combined echoes; the atlas's own space; NIfTI; 2 mm or 91k; the same session and grid."""
     ours, theirs = image.entities, parse_name(copy.path)[0]
     space, grids = space_of(ours), ("res", "den")
     return (

@@ -10,9 +10,12 @@ from typing import Any
 
 import orjson
 
+from bidsconn.atlases.names import is_image
+from bidsconn.atlases.spaces import NATIVE, space_in_name
 from bidsconn.derivatives import tsv
 from bidsconn.derivatives.steps import SERIES, Entry, Step
 from bidsconn.doubts import Doubtful
+from bidsconn.entities import parse_name
 from bidsconn.errors import some
 from bidsconn.model.inputs import ACCEPTED
 from bidsconn.model.regions import label_value
@@ -39,7 +42,8 @@ def unlike(
     members = {id: own for id, own in members.items() if id not in left_out}
     require_alike(members, origins, accept)
     if "atlas-version" not in accept:
-        _require_one_atlas(root, members, origins)
+        _require_one_table(root, members, origins)
+        _require_one_image(members, origins)
     return left_out
 
 
@@ -99,14 +103,14 @@ def _other_readers(members: Members, origins: Origins) -> dict[str, str]:
     return {id: f"series from {reader}, not {usual}" for id, reader in others.items()}
 
 
-def _require_one_atlas(root: Path, members: Members, origins: Origins) -> None:
+def _require_one_table(root: Path, members: Members, origins: Origins) -> None:
     """Refuse two lists of regions under one name, unless one only lacks some of the other's."""
     examples: dict[tuple[str, str], Entry] = {}
     holders = defaultdict(list)
     for id, own in members.items():
         for entry in own:
             # A person's own label image lists only the regions that they have.
-            is_own = entry.datatype == "func" and entry.entities.get("space") == "T1w"
+            is_own = entry.datatype == "func" and entry.entities.get("space") in NATIVE
             if origins[entry.path].reader and not is_own:
                 examples.setdefault((entry.datatype, entry.header), entry)
                 holders[entry.datatype, entry.header].append(id)
@@ -121,6 +125,24 @@ def _require_one_atlas(root: Path, members: Members, origins: Origins) -> None:
                 _APART,
                 "atlas-version",
             )
+
+
+def _require_one_image(members: Members, origins: Origins) -> None:
+    """Refuse series that were cut with different images of one atlas, space and resolution."""
+    images: dict[tuple[str | None, ...], dict[str, list[str]]] = defaultdict(dict)
+    for id, own in members.items():
+        for step in (origins[entry.path] for entry in own if entry.measure == SERIES):
+            for source, content in (step.sources | (step.external or {})).items():
+                path = Path(source.rpartition(":")[2])
+                if not path.name.startswith("sub-") and is_image(path):
+                    entities = parse_name(path)[0]
+                    grid = (space_in_name(path), entities.get("res"), entities.get("den"))
+                    images[(*grid, path.suffix)].setdefault(content, []).append(id)
+    for versions in images.values():
+        if len(versions) > 1:
+            first, second, *_ = map(_people, versions.values())
+            cause = f"{first} were cut with another image of the atlas than {second}"
+            raise Doubtful(cause, _APART, "atlas-version")
 
 
 def _names(root: Path, entry: Entry) -> set[str]:

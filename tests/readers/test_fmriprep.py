@@ -114,6 +114,53 @@ def test_another_persons_native_labels_are_refused(root, tmp_path):
         make.read(root, other)
 
 
+def native_labels(folder, name, labels=None):
+    path = folder / f"{name}space-T1w_desc-aparc_dseg.nii.gz"
+    return make.save(path, make.block_labels() if labels is None else labels)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("", "does not say whose"), ("dwi/sub-01_", "diffusion pipeline's")]
+)
+def test_native_labels_of_unknown_or_other_anatomy_are_refused(root, tmp_path, name, cause):
+    make.write_run(root, space="space-T1w")
+    with pytest.raises(DataError, match=cause):
+        make.read(root, native_labels(tmp_path, name))
+
+
+def test_sessions_share_native_labels_only_if_they_share_an_anatomy(root, tmp_path):
+    def add_anatomy(session):
+        name = f"sub-01/ses-{session}/anat/sub-01_ses-{session}_desc-preproc_T1w.nii.gz"
+        make.save(root / name, make.block_labels())
+
+    make.write_run(root, "ses-b_task-rest", space="space-T1w")
+    first = native_labels(tmp_path, "sub-01_ses-a_")
+    second = native_labels(tmp_path, "sub-01_ses-b_", make.block_labels()[::-1])
+    add_anatomy("a")
+    assert make.read(root, first).metadata["AtlasImage"] == first.name
+    add_anatomy("b")
+    for labels in (first, native_labels(tmp_path, "sub-01_")):
+        with pytest.raises(DataError, match="not of session b"):
+            make.read(root, labels)
+    assert make.read(root, first, second).metadata["AtlasImage"] == second.name
+
+
+def test_a_run_without_outliers_needs_no_outlier_columns(root, atlas, tmp_path):
+    make.write_run(root)
+    (strategy := tmp_path / "own.yaml").write_text("columns: [csf, motion_outlier*]")
+    assert make.read(root, atlas, denoise=strategy).metadata["ConfoundRegressors"] == ["csf"]
+    strategy.write_text("columns: [motoin_outlier*]")
+    with pytest.raises(DataError, match="no column 'motoin"):
+        make.read(root, atlas, denoise=strategy)
+
+
+def test_a_confidence_map_is_no_atlas(root, atlas):
+    make.write_run(root)
+    name = atlas.name.replace("_dseg", "_desc-confidence_probseg")
+    make.save(atlas.with_name(name), make.noise(1)[..., 0])
+    assert make.read(root, atlas.parent).atlas.name == "Blocks"
+
+
 def test_single_echoes_are_no_runs(root, atlas):
     for echo in "123":
         make.write_run(root, f"task-rest_echo-{echo}", space="")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from bidsconn import Atlas, DataError, Dataset, Regions, Request
+from bidsconn.errors import UsageError
 from bidsconn.readers import giga, xcpd
 
 X = np.random.default_rng(0).normal(size=(10, 4))
@@ -55,3 +56,20 @@ def test_denoise_picks_among_strategies(tmp_path):
     put(tmp_path, NEW.replace("Simple", "Simple+gsr"), -X)
     np.testing.assert_array_equal(loaded(tmp_path).run.values, X)
     np.testing.assert_array_equal(loaded(tmp_path, denoise="simple+gsr").run.values, -X)
+
+
+@pytest.mark.parametrize(
+    ("denoise", "scale"), [("scrubbing", 2), ("scrubbing.2", 3), ("scrubbing.5+gsr", 4)]
+)
+def test_strategies_with_a_dot_are_told_apart(tmp_path, denoise, scale):
+    for n, name in enumerate(["Simple", "Scrubbing.5", "Scrubbing.2", "Scrubbing.5+gsr"], 1):
+        put(tmp_path, NEW.replace("Simple", name), n * X)
+    series = loaded(tmp_path, denoise=denoise, denoise_given=True)
+    np.testing.assert_array_equal(series.run.values, scale * X)
+
+
+def test_only_the_default_strategy_gives_way_to_another(tmp_path):
+    put(tmp_path, NEW.replace("Simple", "Icaaroma"))
+    np.testing.assert_array_equal(loaded(tmp_path).run.values, X)
+    with pytest.raises(UsageError, match="only of: icaaroma"):
+        loaded(tmp_path, denoise="simple", denoise_given=True)

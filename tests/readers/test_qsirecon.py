@@ -8,6 +8,7 @@ import pytest
 from scipy.io import savemat
 
 from bidsconn import Atlas, Dataset, Regions, Request
+from bidsconn.doubts import Doubtful
 from bidsconn.errors import DataError
 from bidsconn.readers import qsirecon
 from tests.structural.samples import (
@@ -256,10 +257,14 @@ def test_streamlines_alone_give_every_atlas_that_has_labels(output):
     assert items["B", "count"].values[0, 1] == COUNT[0, 1:].sum()
 
 
-@pytest.mark.parametrize("version", ["1.2.0", "26.0.0", "1.1.2.dev12+g38e5"])
-def test_matrices_made_with_the_unwarped_atlas_are_rebuilt_or_else_warned_of(output, version):
+@pytest.mark.parametrize("version", ["1.2.0", "26.0.0", "1.1.2.dev12+g38e5", "26.0.1.dev3"])
+def test_matrices_made_with_the_unwarped_atlas_are_rebuilt_or_else_refused(output, version):
     output.mat(), output.labels()
-    assert "may be wrong" in read(output.root, version)["AAL116", "count"].notes[0]
+    with pytest.raises(Doubtful, match="--accept unwarped-atlas"):
+        read(output.root, version)
+    accepted = read(output.root, version, accept=("unwarped-atlas",))["AAL116", "count"]
+    np.testing.assert_array_equal(accepted.values, STORED)
+    assert "--accept unwarped-atlas" in accepted.notes[0]
     output.streamlines()
     items = read(output.root, version)
     sizes = np.bincount(LABELS.ravel())[1:]
@@ -275,6 +280,47 @@ def test_in_any_release_a_mif_on_another_grid_shows_the_unwarped_atlas(output, s
     header = f"mrtrix image\ndim: {size}\nEND\n".encode()
     (output.top / f"{STEM}_seg-AAL116_dseg.mif.gz").write_bytes(gzip.compress(header))
     np.testing.assert_array_equal(read(output.root, "26.1.0")["AAL116", "count"].values, expected)
+
+
+def test_a_mif_on_the_persons_grid_clears_a_suspect_release(output):
+    output.mat(), output.labels()
+    header = gzip.compress(b"mrtrix image\ndim: 10,12,8\nEND\n")
+    (output.top / f"{STEM}_seg-AAL116_dseg.mif.gz").write_bytes(header)
+    np.testing.assert_array_equal(read(output.root, "26.0.0")["AAL116", "count"].values, STORED)
+
+
+def test_streamlines_do_not_mend_a_release_whose_label_images_are_unwarped(output):
+    output.mat(keys=["count_end"]), output.labels(), output.streamlines(), output.qa()
+    with pytest.raises(Doubtful, match=r"0\.15\.3 left the atlas unwarped"):
+        read(output.root, "0.15.3")
+
+
+@pytest.mark.parametrize("with_image", [False, True])
+def test_a_value_that_table_and_image_both_skip_shifts_nothing(output, with_image):
+    output.mat("Brain3Ext", keys=["count_end"], ids=[1, 2, 3, 5, 6])
+    if with_image:
+        output.labels("Brain3Ext", LABELS + (LABELS > 3))
+    np.testing.assert_array_equal(read(output.root)["Brain3Ext", "count"].values, STORED)
+
+
+def test_the_datasets_table_outranks_a_renumbered_one_beside_the_image(output):
+    output.streamlines(), output.labels("A")
+    beside = output.top / f"{STEM}_seg-A_dseg.txt"
+    beside.write_text("".join(f"{n}\t{name}\n" for n, name in enumerate(NAMES, 1)))
+    table = output.top / "atlases/atlas-A/atlas-A_dseg.tsv"
+    table.parent.mkdir(parents=True)
+    table.write_text("index\tlabel\n" + "".join(f"{5 - n}\t{NAMES[n]}\n" for n in range(5)))
+    item = read(output.root)["A", "count"]
+    rows = item.atlas.regions.locate(NAMES[::-1])
+    np.testing.assert_array_equal(item.values[np.ix_(rows, rows)], COUNT)
+
+
+def test_mrtrixs_matrix_of_an_image_with_unlisted_labels_is_refused(output):
+    output.mat(), output.labels(values=LABELS + (LABELS > 3))
+    with pytest.raises(Doubtful, match=r"lacks: 6.*--accept unlisted-labels"):
+        read(output.root)
+    item = read(output.root, accept=("unlisted-labels",))["AAL116", "count"]
+    np.testing.assert_array_equal(item.values[:3, :3], STORED[:3, :3])
 
 
 def test_a_skipped_label_value_never_shifts_region_names(output):

@@ -137,3 +137,31 @@ def test_public_series_without_description_or_sidecars(data):
     expected = pd.read_csv(given.sources[0], sep="\t", dtype=str).astype(float)
     np.testing.assert_array_equal(series.run.values, expected)
     assert (~series.run.present).sum() == 2
+
+
+def test_later_releases_show_their_denoising_in_the_design_and_the_threshold(tmp_path):
+    put(tmp_path, NEW, SERIES)
+    columns = ["csf", "aroma_motion_03", "aroma_motion_11", "cosine00", "trans_x_derivative1"]
+    put(tmp_path, "design.tsv", dict.fromkeys(columns, FLAGS))
+    put(tmp_path, "outliers.tsv", {"framewise_displacement": FLAGS})
+    put(tmp_path, "outliers.json", {"framewise_displacement": {"Threshold": 0}})
+    regressors = ["aroma_motion_NN", "csf", "trans_x_derivative1"]
+    assert listed(tmp_path)[0].options == {"Regressors": regressors, "Threshold": 0}
+
+
+def test_each_processing_of_a_run_has_its_own_outliers(tmp_path):
+    for proc, flags in (("a", FLAGS), ("b", 0 * FLAGS)):
+        put(tmp_path, f"proc-{proc}_{NEW}", SERIES)
+        put(tmp_path, f"proc-{proc}_outliers.tsv", {"framewise_displacement": flags})
+    found = {given.entities["proc"]: next(given.load()).run.censored for given in listed(tmp_path)}
+    assert found == {"a": (2, 7), "b": ()}
+
+
+def test_a_concatenation_whose_sources_are_another_atlass_is_refused(tmp_path):
+    put(tmp_path, NEW, SERIES)
+    source = f"bids::sub-01/func/sub-01_task-rest_run-1_{NEW}"
+    put(tmp_path, NEW.replace(".tsv", ".json"), {"Sources": [source]})
+    assert loaded(tmp_path).atlas.name == "A"
+    put(tmp_path, NEW.replace(".tsv", ".json"), {"Sources": [source.replace("seg-A", "seg-B")]})
+    with pytest.raises(DataError, match="named for the atlas A"):
+        loaded(tmp_path)
