@@ -47,7 +47,8 @@ def require_used_datasets(
     for value in settings.datasets:
         given = Path(value.split("=", 1)[-1]).resolve()
         roots = [d.root for d in datasets if d.root.resolve().is_relative_to(given)]
-        if roots and not any(
+        is_mounted = bool(roots) and any(given.iterdir())
+        if is_mounted and not any(
             root in read or (root / "participants.tsv").exists() or atlases_in(root)
             for root in roots
         ):
@@ -66,6 +67,7 @@ def _require_stored_atlases(settings: Settings, root: Path) -> None:
     for atlas in atlases_by_path(settings.atlas):
         table = table_path(root, atlas.name)
         given = [copy.path for copy in copies_of(atlas) if ".nii" in copy.path.suffixes]
+        given = [path for path in given if not path.name.startswith("sub-")]  # only one is stored
         stored = list(root.glob(f"{table.stem}*.nii*"))
         is_used = any(cmp(one, other, shallow=False) for one in given for other in stored)
         if given and table.exists() and not is_used:
