@@ -118,7 +118,7 @@ class Manifest:
         return {(scan.get("atlas", ""), scan.get("ses", "")) for scan in scans}
 
     def save(self, *, complete: bool = False) -> None:
-        self.complete = complete
+        self.complete, self.steps = complete, dict(sorted(self.steps.items(), key=_rank))
         names = ("complete", "steps", "retired", "replaced", "seen")
         write_json(self.path, {name: getattr(self, name) for name in names})
 
@@ -215,3 +215,9 @@ class Manifest:
     def _may_own(self, path: str) -> bool:
         folder = self.path.relative_to(self.root).parts[0]
         return path.startswith((f"{folder}/", f"{self.id}.")) and ".." not in path
+
+
+def _rank(item: tuple[str, Step]) -> tuple[bool, bool, str]:
+    """Runs are joined in the order of their steps, which must not depend on when each was read."""
+    key, step = item
+    return step.basis is not None, step.datatype != "func", key

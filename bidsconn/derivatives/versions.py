@@ -134,6 +134,7 @@ def _source(module: str) -> Path | None:
 
 @cache
 def _modules_in(package: str) -> list[str]:
+    """A package's modules, or a lone module itself."""
     if (source := _source(package)) is None or source.name != "__init__.py":
         return [package]
     inner = (p.relative_to(source.parent).with_suffix("") for p in source.parent.rglob("*.py"))
@@ -157,7 +158,10 @@ def _parsed(module: str) -> tuple[str, list[str]]:
         tree = ast.parse(source.read_bytes())
     except (SyntaxError, ValueError):  # a compiled module, or a file that is never imported
         return digest(source), []
-    return fingerprint(_outline(tree, imported)), imported
+    outline = _outline(tree, imported)
+    if "importlib.import_module" in imported:  # it names modules of its package as it runs
+        imported += _modules_in(module if source.stem == "__init__" else module.rpartition(".")[0])
+    return fingerprint(outline), imported
 
 
 def _outline(node: object, imported: list[str]) -> object:

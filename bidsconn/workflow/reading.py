@@ -58,7 +58,9 @@ def _read(
         except DataError as error:
             error.path = error.path or offer.input.sources[0]
             raise
-    if not all(replacing.stands_in(gone, step) for step in steps.values()):
+    if all(replacing.stands_in(gone, step) for step in steps.values()):
+        job.manifest.retire(steps.keys() - gone.keys())
+    else:
         job.commit(steps, [key for new in steps.values() for key in replacing.renamed(gone, new)])
 
 

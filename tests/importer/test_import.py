@@ -218,7 +218,7 @@ def test_two_files_never_share_one_output(run, folder, names):
     assert "both" in printed
 
 
-def test_a_second_import_adds_replaces_and_leaves_nothing_stale(run, folder):
+def test_a_second_import_adds_and_loses_nothing(run, folder):
     for name in ("01_a_1", "01_a_2", "01_b_1", "02_a_1"):
         SERIES.to_csv(f"{name}.ts")
     np.savetxt("01.sc", SC)
@@ -236,10 +236,12 @@ def test_a_second_import_adds_replaces_and_leaves_nothing_stale(run, folder):
         "sub-01_atlas-A_stat-weight_relmat.tsv",
         "sub-01_atlas-B_stat-weight_relmat.tsv",
         "sub-01_ses-a_task-rest_run-1_atlas-A_stat-mean_timeseries.tsv",
+        "sub-01_ses-a_task-rest_run-2_atlas-A_stat-mean_timeseries.tsv",
         "sub-01_ses-b_task-rest_run-1_atlas-A_stat-mean_timeseries.tsv",
+        "sub-02_ses-a_task-rest_run-1_atlas-A_stat-mean_timeseries.tsv",
     ]
     assert untouched.stat().st_mtime_ns == written
-    assert (folder / "out/participants.tsv").read_text() == "participant_id\nsub-01\n"
+    assert (folder / "out/participants.tsv").read_text() == "participant_id\nsub-01\nsub-02\n"
     sessions = (folder / "out/sub-01/sub-01_sessions.tsv").read_text()
     assert sessions == "session_id\tfd\nses-a\t0.1\nses-b\t0.3\n"
 
@@ -260,7 +262,7 @@ def test_workers_do_not_change_the_files(cli, folder):
     for n in (1, 2):
         assert cli("import", f"o{n}", "--atlas=A", "--sc", "{subject}.sc", "--nprocs", n)[0] == 0
         contents.append([path.read_bytes() for path in sorted(folder.glob(f"o{n}/sub-*/*/*"))])
-    assert len(contents[0]) == 6
+    assert len(contents[0]) == 9
     assert contents[0] == contents[1]
 
 

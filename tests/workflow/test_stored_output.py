@@ -29,6 +29,23 @@ def test_a_stored_output_gives_its_numbers_again(version, tmp_path, cli):
         assert again[key] == pytest.approx(stored[key], rel=1e-6)  # stored from single precision
 
 
+def test_format_1_is_not_recomputed_and_its_group_results_are(tmp_path, cli, monkeypatch):
+    """``stored/format-1-study`` holds the release's files, import and output, of three people."""
+    monkeypatch.chdir(shutil.copytree(STORED / "format-1-study", tmp_path / "study"))
+    Path(own := "out/group/coupling/atlas-A_notes.txt").write_text("mine")
+    times = {path: path.stat().st_mtime_ns for path in Path().glob("*/sub-*/*/*.tsv")}
+    words = ["--atlas", "A", "--timeseries", "raw/{subject}.ts", "--sc", "raw/{subject}.sc"]
+    assert cli("import", "in", *words, "--layout", "time-by-region", "--nprocs", 1)[0] == 0
+    quick = ["--nprocs", 1, "--no-reports"]
+    for _ in range(2):
+        printed = cli("in", "out", "participant", *quick, "--measures", "partialcorrelation")[1]
+        assert "3 up to date" in printed
+    assert len(times) == 18 and {path: path.stat().st_mtime_ns for path in times} == times
+    assert not [*Path().glob("in/*/.imported.json"), *Path().glob("out/*/log/record.json")]
+    assert "coupling: done" in cli("in", "out", "group", *quick, "--analyses", "coupling")[1]
+    assert Path(own).exists()
+
+
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "dataset_description.json").write_text('{"BidsconnFormat": 99}')
     with pytest.raises(bidsconn.BidsconnError, match="Update bidsconn"):

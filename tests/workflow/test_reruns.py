@@ -1,0 +1,168 @@
+"""What a second run keeps, makes again, or refuses."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nb
+import numpy as np
+import pytest
+
+import bidsconn
+import bidsconn_plugins
+from bidsconn.derivatives.atlas_files import read_atlas
+from bidsconn.derivatives.storage import digest, has_content, read_json
+from bidsconn.derivatives.versions import REVISIONS
+from tests.functional import builders as make
+from tests.workflow.test_faults import scramble
+from tools.revise import fingerprints
+
+
+@pytest.fixture
+def images(study, tmp_path):
+    """One person's BOLD image, processed with an atlas that lies outside the dataset."""
+    study.input, atlas = tmp_path / "fmriprep", make.write_atlas(tmp_path / "atlas")
+    make.write_run(study.input)
+    study.again = lambda *options: study.participant("--atlas", atlas, *options)
+    study.atlas = atlas
+    assert study.again()[0] == 0
+    return study
+
+
+def test_series_outlive_their_image_and_give_new_measures(images):
+    before = images.tables()
+    next(images.input.rglob("*preproc_bold.nii*")).unlink()
+    assert "1 up to date" in images.again()[1]
+    assert images.again("--denoise", "none")[0] == 66
+    assert images.again("--measures", "covariance")[0] == 0
+    assert before.items() < images.tables().items()
+    assert len(bidsconn.open_cohort(images.output)[0].runs) == 1
+
+
+def test_a_failed_replacement_keeps_the_files_and_they_are_taken_back(images):
+    before, times = images.tables(), images.times()
+    whole = (path := next(images.input.rglob("*preproc_bold.nii*"))).read_bytes()
+    path.write_bytes(whole[:200])
+    assert images.again()[0] == 65 and images.tables() == before
+    assert images.group()[0] != 0
+    path.write_bytes(whole)
+    assert images.again()[0] == 0 and len(bidsconn.open_cohort(images.output)) == 1
+    assert all(time == times[p] for p, time in images.times().items() if p.suffix == ".tsv")
+
+
+def test_denoising_is_only_changed_by_name(images):
+    simple = images.tables()
+    images.again("--denoise", "none")
+    plain = images.tables()
+    code, printed = images.again()
+    assert code == 64 and "--denoise simple" in printed and images.tables() == plain != simple
+    assert images.again("--denoise", "simple")[0] == 0 and images.tables() == simple
+
+
+def test_an_edited_atlas_is_noticed_and_its_labels_stay_those_of_its_image(images):
+    table = next(images.atlas.parent.glob("*.tsv"))
+    table.write_text(table.read_text().replace(f"\t{make.NAMES[1]}", "\tmended"))
+    assert "has changed" in images.group()[1]
+    assert "1 done" in images.again()[1]
+    regions = read_atlas(images.output, "Blocks").regions
+    assert dict(zip(regions, regions.indices, strict=True))["mended"] == make.LABELS[1]
+    image = nb.load(images.atlas)
+    nb.save(nb.Nifti1Image(np.asarray(image.dataobj)[::-1].copy(), image.affine), images.atlas)
+    assert "has changed" in images.group()[1]
+
+
+def test_a_large_source_is_known_by_content_once_its_time_is_lost(study, monkeypatch):
+    monkeypatch.setattr("bidsconn.derivatives.storage.LARGE_BYTES", 100)
+    study.participant()
+    os.utime(path := study.source("01"), ns=(0, 5_123_000_000))
+    assert study.group()[0] == 0 and "8 up to date" in study.participant()[1]
+    size, known = path.stat().st_size, digest(path)
+    assert has_content(path, f"{size}@5987") and not has_content(path, f"{size}@6123")
+    scramble(path)
+    assert not has_content(path, known) and study.group()[0] == 65
+
+
+def test_another_site_is_refused_and_with_replace_is_not_mixed_in(study, tmp_path):
+    study.participant()
+    before, first = study.tables(), study.input
+    study.input = shutil.copytree(first, tmp_path / "second")
+    shutil.rmtree(first)
+    for path in study.input.glob("sub-01/func/*.tsv"):
+        scramble(path)
+    shutil.rmtree(study.input / "sub-01" / "dwi")
+    code, printed = study.participant()
+    assert code == 65 and "--replace" in printed and study.tables() == before
+    assert study.participant("--replace")[0] == study.group()[0] == 0
+    assert list(study.summary()["LeftOut"]) == ["sub-01"]
+    assert study.tables().keys() >= before.keys()
+
+
+def test_a_renamed_run_is_not_counted_twice_and_a_backup_is_no_one(study):
+    study.participant()
+    for path in study.input.glob("sub-01/func/*run-2*"):
+        path.rename(path.with_name(path.name.replace("run-2", "run-3")))
+    shutil.copytree(study.input / "sub-02", study.input / "sub-02old")
+    assert study.group()[0] == 65 and "is new" in study.summary()["LeftOut"]["sub-01"]
+    study.participant()
+    cohort = bidsconn.open_cohort(study.output)
+    assert len(cohort) == 8 and len(cohort[0].runs) == 2
+
+
+def test_a_group_run_that_gives_nothing_removes_nothing(study, tmp_path):
+    def files():
+        return {p: p.read_bytes() for p in study.output.glob("group/*/*.tsv")}
+
+    study.participant()
+    study.group()
+    before = files()
+    (table := tmp_path / "people.csv").write_text("participant_id,age\nx,3\ny,4\n")
+    assert study.group("--participants", table, "--covariates", "age")[0] != 0
+    assert "out of date" in study.group("--participant-label", "01", analyses=["quality"])[1]
+    assert before.items() <= files().items()
+    assert "coupling: up to date" in study.group()[1]
+
+
+def test_an_import_adds_runs_and_replaces_only_what_it_may(cli, tmp_path, monkeypatch):
+    def run(name, pattern, seed, *options):
+        np.save(name, np.random.default_rng(seed).normal(size=(30, 5)))
+        words = ["--timeseries", pattern, "--layout", "time-by-region", "--nprocs", 1, *options]
+        code = cli("import", "in", "--atlas", "A", *words)[0]
+        return code, {path.name: path.read_bytes() for path in Path("in").glob("sub-*/func/*.tsv")}
+
+    monkeypatch.chdir(tmp_path)
+    run("a_1.npy", "a_{subject}.npy", 1)
+    _, two = run("b_1_2.npy", "b_{subject}_{run}.npy", 2)
+    assert len(two) == 2
+    assert run("c_1_2.npy", "c_{subject}_{run}.npy", 3) == (65, two)
+    code, replaced = run("c_1_2.npy", "c_{subject}_{run}.npy", 3, "--replace")
+    assert code == 0 and len(replaced.items() - two.items()) == 1
+    code, renamed = run("d_1_1.npy", "d_{subject}_{run}.npy", 1)
+    assert code == 0 and sorted(renamed.values()) == sorted(replaced.values())
+
+
+def test_only_a_real_change_of_the_code_changes_a_version(tmp_path):
+    for package in (bidsconn, bidsconn_plugins):
+        shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__)
+    for name, addition in {
+        "bidsconn/readers/tables.py": '# a comment\n"""A docstring."""',
+        "bidsconn/cli/parser.py": "UNRELATED = 1",
+        "bidsconn/structural/tck.py": "CHANGED = 1",
+        "bidsconn_plugins/connectivity/estimators.py": "CHANGED = 1",
+    }.items():
+        (tmp_path / name).write_text(f"{(tmp_path / name).read_text()}{addition}\n")
+    program = "import json, tools.revise as r; print(json.dumps(r.fingerprints()))"
+    paths = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths}
+    )
+    changed = {name for name, _ in json.loads(printed).items() - fingerprints().items()}
+    measures = {f"measure {m}" for m in ("pearsoncorrelation", "partialcorrelation", "covariance")}
+    assert changed == {"import", "reader qsirecon", *measures}
+
+
+def test_the_revisions_are_those_of_this_code():
+    listed = {name: entry["code"] for name, entry in read_json(REVISIONS).items()}
+    assert listed == fingerprints(), "say whether results change: see tools/revise.py"
