@@ -15,6 +15,7 @@ from bidsconn.errors import DataError, UsageError, some
 from bidsconn.model.choices import PEARSON, Choices
 from bidsconn.model.columns import without_codes
 from bidsconn.model.participant import Person
+from bidsconn.model.plausibility import without_silent_regions
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.roles import Roles
 from bidsconn.model.runs import Run
@@ -58,11 +59,11 @@ def study_from_arrays(
     for row, name in enumerate(table.index):
         try:
             runs = [joiner.run(run, tr) for run in _listed(None if series is None else series[row])]
-            matrices = {
-                measure: (modality, joiner.matrix(given[row]))
-                for measure, modality, given in (("weight", "diffusion", sc), (PEARSON, "fmri", fc))
-                if given is not None and given[row] is not None
-            }
+            matrices = {}
+            if sc is not None and sc[row] is not None:
+                matrices["weight"] = "diffusion", joiner.matrix(sc[row])
+            if fc is not None and fc[row] is not None:
+                matrices[PEARSON] = "fmri", without_silent_regions(joiner.matrix(fc[row]))
         except DataError as error:
             raise DataError(error.cause, error.remedy, path=name) from None
         people.append(Person.in_memory(name, runs, matrices))

@@ -15,7 +15,7 @@ from bidsconn.importer.settings import MEASURES, ImportSettings
 from bidsconn.importer.sources import Source
 from bidsconn.model.edges import to_edges
 from bidsconn.model.inputs import Matrix, Series
-from bidsconn.model.plausibility import ROUNDING, doubt_correlations
+from bidsconn.model.plausibility import ROUNDING, doubt_correlations, without_silent_regions
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.model.runs import Run
 from bidsconn.model.symmetry import symmetrize
@@ -103,11 +103,8 @@ class Converter:
             doubt := doubt_correlations(to_edges(values))
         ):
             raise doubt
-        # A region without signal is often written as zeros, which no measured row is.
-        absent = ~np.nan_to_num(_off_diagonal(values)).any(axis=0)
         np.fill_diagonal(values, 1)
-        values[absent], values[:, absent] = np.nan, np.nan
-        return values, [*notes, *filter(None, [note])]
+        return without_silent_regions(values), [*notes, *filter(None, [note])]
 
 
 def exceeds_correlations(values: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bidsconn.derivatives.items import write_item
@@ -52,6 +52,7 @@ class Job:
 
     def _import(self, subject: Subject, manifest: Manifest, outcome: Outcome) -> None:
         steps, stored = {}, dict(manifest.steps)
+        overruled = [f"Imported with --accept {name}." for name in self.converter.settings.accept]
         for source in subject.sources:
             step = self._step(source, manifest)
             key = import_key(step)
@@ -62,9 +63,12 @@ class Job:
                 continue
             self._refuse_other_origin(source, step, list(stored.values()))
             provenance = {"ImportedFrom": list(step.sources), "Options": step.options}
+            if accepted := self.converter.settings.accept:
+                provenance["Options"] = {**step.options, "accept": accepted}
             for item in self._load(source):
                 to = manifest.staging, source.datatype, source.entities
-                manifest.add_files(step, write_item(*to, item, provenance))
+                noted = replace(item, notes=(*item.notes, *overruled))
+                manifest.add_files(step, write_item(*to, noted, provenance))
                 outcome.notes += item.notes
                 outcome.regions = None if self.converter.regions else item.atlas.regions
             steps[key] = step

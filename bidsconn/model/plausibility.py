@@ -1,4 +1,4 @@
-"""What one matrix shows of itself: that it is no correlation matrix, or no matrix of weights."""
+"""What one matrix shows of itself: that it holds placeholders, or is no FC or no SC."""
 
 from __future__ import annotations
 
@@ -11,6 +11,14 @@ ROUNDING = 1e-4
 _SATURATED, _MOST_SATURATED = 0.99, 0.05
 # A few small negative weights, as a mean of logarithms or a regression leaves, turn no result.
 _MOST_NEGATIVE = 0.1
+
+
+def without_silent_regions(fc: np.ndarray) -> np.ndarray:
+    """NaN for the regions that are written as zeros, which no measured row of FC is."""
+    linked = (fc != 0) & ~np.isnan(fc)
+    np.fill_diagonal(linked, False)
+    silent = ~linked.any(axis=0)
+    return np.where(silent | silent[:, None], np.nan, fc)
 
 
 def doubt_correlations(edges: np.ndarray) -> Doubtful | None:

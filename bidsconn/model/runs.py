@@ -51,7 +51,8 @@ class Run:
         values = np.where(np.isfinite(run.values), run.values, np.nan).astype(float, copy=False)
         if len(values) < MIN_VOLUMES:
             raise DataError(
-                f"it has {len(values)} volumes with values, and {MIN_VOLUMES} are the least",
+                f"it has {len(values)} volumes that are not blank or a constant 0, "
+                f"and {MIN_VOLUMES} are the least",
                 "Check that the file is complete, or leave the run out.",
             )
         varies = np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)

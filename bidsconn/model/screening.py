@@ -18,7 +18,13 @@ from bidsconn.model.edges import to_edges
 from bidsconn.model.participant import Person
 from bidsconn.model.plausibility import doubt_correlations, doubt_weights
 from bidsconn.model.roles import named
-from bidsconn.model.sketches import Patterns, sampled_regions, sketch_matrix, sketch_runs
+from bidsconn.model.sketches import (
+    Patterns,
+    direct_edges,
+    sampled_regions,
+    sketch_matrix,
+    sketch_runs,
+)
 from bidsconn.model.study import Study
 from bidsconn.parallel import Workers
 
@@ -103,21 +109,23 @@ def _sketch(
 
 def _doubts(study: Study, sides: Mapping[str, dict[str, Sketch]], regions: np.ndarray) -> Doubts:
     """Every doubt, the most telling first."""
-    shapes = {}
+    patterns = {}
     for side, sketches in sides.items():
         if not sketches or len(regions) < _FEWEST_REGIONS:
             continue
         yield from _of_themselves(study, sketches)
         yield from _odd_scales(study, side, sketches)
         ids, edges = list(sketches), np.array([sketch.edges for sketch in sketches.values()])
-        shapes[side] = Patterns.of(ids, edges)
-        yield from _copies(side, shapes[side])
+        patterns[side] = Patterns.of(ids, edges)
+        yield from _copies(side, patterns[side])
         if side == "SC":  # a few strong edges would otherwise be all of the pattern
-            shapes[side] = Patterns.of(ids, np.sign(edges) * np.sqrt(np.abs(edges)))
+            shapes = patterns[side] = Patterns.of(ids, np.sign(edges) * np.sqrt(np.abs(edges)))
+        else:
+            shapes = Patterns.of(ids, np.array([direct_edges(own) for own in edges]))
         whole = set(compress(ids, np.isnan(edges).mean(axis=1) < _MOST_GAPS))
-        yield from (pair for pair in _misordered(side, shapes[side]) if pair[0] in whole)
-    if "SC" in shapes and "sc-distance" not in study.accept:
-        _check_distance(study, shapes["SC"], shapes.get("FC"), regions)
+        yield from (pair for pair in _misordered(side, shapes) if pair[0] in whole)
+    if "SC" in patterns and "sc-distance" not in study.accept:
+        _check_distance(study, patterns["SC"], patterns.get("FC"), regions)
 
 
 def _of_themselves(study: Study, sketches: Mapping[str, Sketch]) -> Doubts:

@@ -9,7 +9,7 @@ from itertools import compress
 
 import numpy as np
 
-from bidsconn.model.edges import to_edges
+from bidsconn.model.edges import to_edges, to_matrix
 from bidsconn.model.runs import Run, correlation
 
 SAMPLED_REGIONS = 64
@@ -19,6 +19,7 @@ REFERENCE_PEOPLE = 256
 SAME_SHARE = 0.05
 _FALSE_ALARMS, _SINGLE_PRECISION = 1e-6, 1e-9
 _PROJECTED = 16
+_DIAGONAL = 2.01
 
 
 def sampled_regions(size: int) -> np.ndarray:
@@ -35,6 +36,16 @@ def sketch_runs(runs: Sequence[Run], regions: np.ndarray) -> np.ndarray:
     """The correlations among some regions."""
     matrix = correlation([Run(run.values[:, regions]) for run in runs])
     return to_edges(matrix).astype(np.float32)
+
+
+def direct_edges(correlations: np.ndarray) -> np.ndarray:
+    """Shrunken partial covariances, less each region's mean.
+
+    People share these even where motion or a scanner adds a signal to many regions at once.
+    """
+    matrix = -np.linalg.inv(to_matrix(np.where(np.isnan(correlations), 0, correlations), _DIAGONAL))
+    means = (matrix.sum(axis=1) - matrix.diagonal()) / (len(matrix) - 2)
+    return to_edges(matrix - means - means[:, None])
 
 
 @dataclass
@@ -102,8 +113,8 @@ class Patterns:
         usual = np.median(np.sort(2 - 2 * similar, axis=1)[:, min(3, len(rows) - 1)])
         # Where few edges carry a pattern, two of many people come close by chance.
         squares = self.values**2
-        carrying = 1 / np.vecdot(squares, squares)
-        chance = (_FALSE_ALARMS / len(self.ids) ** 2) ** (1 / carrying) / np.e
+        exponent = np.maximum(np.vecdot(squares, squares), 6 / squares.shape[1])
+        chance = (_FALSE_ALARMS / len(self.ids) ** 2) ** exponent / np.e
         return np.maximum(np.minimum(SAME_SHARE, chance) * usual, _SINGLE_PRECISION)
 
 
