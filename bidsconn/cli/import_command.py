@@ -83,6 +83,9 @@ def run(arguments: argparse.Namespace) -> int:
     given["patterns"] = {k: text for k in _PATTERNS if (text := getattr(arguments, k)) is not None}
     if arguments.task and not (arguments.timeseries or arguments.fc):
         raise UsageError("--task needs --timeseries or --fc", "Add one, or leave out --task.")
+    has_phenotypes = arguments.participants or (arguments.root / "participants.tsv").exists()
+    if arguments.missing_values and not has_phenotypes:
+        raise UsageError("--missing-values needs --participants", "It applies only to phenotypes.")
     given["scalars"] = scalars = {}
     for text in arguments.scalar or ():
         name, equals, pattern = text.partition("=")

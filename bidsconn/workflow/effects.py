@@ -152,8 +152,8 @@ def require_used_factors(settings: Settings) -> None:
     used = [*settings.covariates, settings.site_column, settings.family_column]
     used.append(settings.group_column)
     for name, analysis in installed().analyses.items():
-        options = build_options(name, analysis.options, settings.options.get(name, {}))
-        used += asdict(options).values()
+        values = settings.options.get(name, {})
+        used += asdict(build_options(name, analysis.options, values)).values()
     replaced = {"site": settings.site_column, "family": settings.family_column}
     defaults = [
         name

@@ -161,7 +161,7 @@ def test_measured_sc_leaves_out_those_who_have_none():
     assert found.summary["n_participants"] == 39
     assert found.summary["auc"] > 0.8
     assert np.isnan(scores_of(found)).tolist() == [True] + [False] * 39
-    assert EFFECT.phenotypes.index[0] in found.notes[0]
+    assert found.left_out == {EFFECT.phenotypes.index[0]: "no structural connectivity (weight)"}
 
 
 def test_matrices_without_series_use_the_features_that_remain():

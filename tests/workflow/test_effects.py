@@ -114,6 +114,7 @@ def test_slurm_keeps_a_configuration_apart_from_set(study, tmp_path):
     assert study.cli(*shlex.split(line)[:-1], "1")[0] == 0
 
 
-def test_import_refuses_a_task_without_fmri(cli, tmp_path):
-    code, text = cli("import", tmp_path / "in", "--atlas=A", "--sc={subject}.npy", "--task=rest")
-    assert code == 64 and "--task needs" in text
+@pytest.mark.parametrize("option", ["--task=rest", "--missing-values=99", "--sc=other.npy"])
+def test_import_refuses_options_without_effect(cli, tmp_path, option):
+    code, text = cli("import", tmp_path / "in", "--atlas=A", "--sc={subject}.npy", option)
+    assert code == 64 and option.partition("=")[0] in text

@@ -158,6 +158,18 @@ def test_nothing_that_a_plugin_says_leaks(study, register, tmp_path):
     assert not re.search(r"sub-\d+", _shared_text(study.output))
 
 
+def test_the_report_records_overruled_checks(study, tmp_path):
+    np.save(tmp_path / "1.npy", SIMULATION.sc(0))
+    study.input, files = tmp_path / "imported", tmp_path / "{subject}.npy"
+    assert (
+        study.cli("import", study.input, "--atlas=A", "--sc", files, "--accept=row-order")[0] == 0
+    )
+    assert study.participant()[0] == 0
+    assert study.cli(study.input, study.output, "group", "--accept=scale", "--nprocs=1")[0] == 0
+    page = (study.output / "group.html").read_text()
+    assert "--accept scale</code> overruled" in page and "with --accept row-order" in page
+
+
 def test_a_failure_leaves_its_questions_open(study, register):
     def nothing(cohort, options):
         topics = "dependence", "function_from_structure"

@@ -35,7 +35,10 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     if not outcome.regional["degree"].any():
         raise Skip("no structural edge is common enough", "Check SC, or lower lasso.prevalence.")
     gains = gain_tests(train, test, outcome, shared, regions, options, context)
-    return describe(outcome, gains, cohort, options)
+    result = describe(outcome, gains, cohort, options)
+    if cohort.fc_measure != "pearsoncorrelation":
+        result.notes.append(f"The lasso fits the series, so '{cohort.fc_measure}' plays no part.")
+    return result
 
 
 def _fit_pooled(cohort: Cohort, options: Options, context: Context) -> Fitted:
