@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,10 @@ def _changes(root: Path, atlas: Atlas) -> dict[Path, bytes]:
         path.with_suffix(".json"): to_json({"Description": "The atlas's regions.", **columns}),
     }
     if atlas.image and (extension := _extension(atlas.image)):
-        files[path.with_name(path.stem + extension)] = atlas.image.read_bytes()
+        content = atlas.image.read_bytes()
+        if extension == ".nii" and path.with_suffix(".nii.gz").exists():  # which is read first
+            extension, content = ".nii.gz", gzip.compress(content, 1, mtime=0)
+        files[path.with_name(path.stem + extension)] = content
     files[path] = format_rows([header, *([row.get(k) for k in header] for row in merged.values())])
     return {path: content for path, content in files.items() if not holds(path, content)}
 

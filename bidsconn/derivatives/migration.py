@@ -16,6 +16,8 @@ from bidsconn.errors import DataError
 _VERSION = "revision 1"
 # The release that wrote format 1, and what it took for the version of its code.
 _RELEASE, _RELEASED_CODE = "0.1.0", "848426fe6d7205b555e71b6e5896b2e6"
+# That release stored matrices that an upstream defect spoils, with a note in these words.
+_DOUBTS = ("may be wrong", "may not have warped")
 
 
 def from_format_1(root: Path, id: str) -> dict[str, Any]:
@@ -61,6 +63,9 @@ def was_imported_from(step: Step, parts: Sequence[Any], version: str) -> bool:
 def _recorded(content: dict[str, Any], links: dict[str, str]) -> Step:
     step = Step.from_json(content)
     step.version, step.external, step.origin = _VERSION, None, links.get(step.dataset, "")
+    if doubts := [note for note in step.notes if any(words in note for words in _DOUBTS)]:
+        step.status, step.code, step.entries = "failed", DataError.code, []
+        step.message = f"{doubts[0]} Run the participant level again, which now checks that."
     if step.basis is not None:
         step.fingerprint = fingerprint(step.basis, step.options, _VERSION)
     for entry in step.entries:

@@ -81,7 +81,7 @@ def digest(path: Path) -> str:
     """A short text that changes when the file's content does; "" if it cannot be read."""
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
     except OSError:
         return ""
 

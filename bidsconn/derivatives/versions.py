@@ -36,6 +36,8 @@ STAGES = {
     "import": ("importer.items", "derivatives.items"),
     "normalizedqa": ("workflow.deriving", "derivatives.items"),
 }
+# A module that uses one of these names what it imports as it runs, so its whole package counts.
+_IMPORTERS = {"importlib.import_module", "pkgutil.resolve_name"}
 # An import of these is not followed, as they shape no number.
 _PLUMBING = tuple(
     f"bidsconn.{name}."
@@ -54,6 +56,11 @@ def code_version(code: Reader | Measure | Analysis | str) -> str:
     return f"revision {listed['revision']}" if listed.get("code") == found else found
 
 
+def code_versions(*codes: Reader | Measure | Analysis) -> list[str]:
+    """The version of each."""
+    return [code_version(code) for code in codes]
+
+
 def identify(code: Reader | Measure | Analysis | str) -> tuple[str, str]:
     """The name of some code in ``revisions.json``, and its fingerprint."""
     if isinstance(code, str):
@@ -65,9 +72,9 @@ def identify(code: Reader | Measure | Analysis | str) -> tuple[str, str]:
     if not plugin.startswith(BUILT_IN):
         # Nothing is known of how a third party's code is laid out, so all of it counts, with its
         # data and compiled files, and with its release, which stands for what it depends on.
-        packages = sorted({name.partition(".")[0] for name in (plugin, home) if name})
-        modules += [module for package in packages for module in _modules_in(package)]
-        extra = [provider, *(_other_files(package) for package in packages)]
+        package = plugin.partition(".")[0]
+        modules += [home, *_modules_in(package)]
+        extra = [provider, *_other_files(package)]
     elif isinstance(code, Analysis):
         modules += _modules_in(plugin)
     else:
@@ -159,7 +166,7 @@ def _parsed(module: str) -> tuple[str, list[str]]:
     except (SyntaxError, ValueError):  # a compiled module, or a file that is never imported
         return digest(source), []
     outline = _outline(tree, imported)
-    if "importlib.import_module" in imported:  # it names modules of its package as it runs
+    if _IMPORTERS.intersection(imported):
         imported += _modules_in(module if source.stem == "__init__" else module.rpartition(".")[0])
     return fingerprint(outline), imported
 

@@ -38,7 +38,6 @@ class Section:
     status: Literal["done", "skipped", "failed"] = "done"
     message: str = ""
     code: int = 0
-    fingerprint: str = ""
     consulted: list[str] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
     summary_path: str = ""
@@ -58,6 +57,7 @@ class Section:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Section:
+        content.pop("fingerprint", None)  # format 1 kept it here, and not in a manifest
         findings = [Finding(**finding) for finding in content["findings"]]
         tables = [Preview(**table) for table in content["tables"]]
         return replace(cls(**content), findings=findings, tables=tables)

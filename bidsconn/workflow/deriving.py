@@ -12,7 +12,7 @@ from bidsconn.derivatives.items import folder_of
 from bidsconn.derivatives.results import Destination, write_result
 from bidsconn.derivatives.steps import SERIES, Entry, Step
 from bidsconn.derivatives.storage import fingerprint, write_json
-from bidsconn.derivatives.versions import code_version
+from bidsconn.derivatives.versions import code_version, code_versions
 from bidsconn.entities import compose_name
 from bidsconn.errors import Skip
 from bidsconn.model.choices import PEARSON, Choices
@@ -177,7 +177,7 @@ def _analyse(
 
     options, context = choices.options_of(analysis, {}), context_of(job.settings)
     used = choices.recorded(analysis, {}) | choices.describe() | {"random_seed": context.seed}
-    version = [code_version(code) for code in (analysis, *choices.registry.measures.values())]
+    version = code_versions(analysis, *choices.registry.measures.values())
     step = _step(
         job, analysis.name, entries, used, fingerprint(version, choices.describe_options())
     )

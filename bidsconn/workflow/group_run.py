@@ -11,7 +11,7 @@ from bidsconn.derivatives.manifest import REPORT, Manifest
 from bidsconn.derivatives.results import Destination
 from bidsconn.derivatives.steps import Step
 from bidsconn.derivatives.storage import fingerprint, read_json, write_bytes
-from bidsconn.derivatives.versions import code_version
+from bidsconn.derivatives.versions import code_versions
 from bidsconn.entities import compose_name
 from bidsconn.errors import some
 from bidsconn.plugin.registry import installed
@@ -156,5 +156,5 @@ def _fingerprint(stored: StoredStudy, consulted: Collection[str]) -> str:
     analyses = [record for name, record in registry.analyses.items() if name in consulted]
     options = stored.study.choices.describe_options()
     used = {name: own for name, own in options.items() if name in (*consulted, *registry.measures)}
-    versions = [code_version(code) for code in (*analyses, *registry.measures.values())]
+    versions = code_versions(*analyses, *registry.measures.values())
     return fingerprint(stored.fingerprint, used, versions)

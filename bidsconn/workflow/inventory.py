@@ -158,7 +158,7 @@ def _admit(
             continue
         if step.basis is None:
             inventory.drop(manifest.id, reason)
-            dropped += [step] if step.entries else []
+            dropped += [step] if step.files else []
     for step in steps:
         if changed := freshness.changed_source(step):
             reason = f"{changed.name} has changed"

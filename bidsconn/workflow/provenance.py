@@ -64,6 +64,9 @@ def _is_same(
     """Whether nothing has changed, but that some sources may be gone."""
     if (old.version, old.entities) != (new.version, new.entities):
         return False
+    if old.external is None:  # format 1 listed fewer of a dataset's shared files, such as tables
+        shared = {uri for uri in new.sources.keys() - old.sources.keys() if "sub-" not in uri}
+        uris = {path: uri for path, uri in uris.items() if uri not in shared}
     for path, uri in uris.items():
         known, stamp = old.sources.get(uri or ""), old.stamps.get(uri or "", "")
         if uri and known != digests[path] and not (known and has_content(path, known, stamp)):

@@ -57,7 +57,7 @@ def run_killed(after, *words):
 
 
 def import_words(folder, target, scans):
-    """Save scans, given as {(person, run or "sc"): version}, and give the command to import them."""
+    """Save scans, as {(person, run or "sc"): version}, and give the command that imports them."""
     for (person, scan), version in scans.items():
         name = f"{person}.sc.npy" if scan == "sc" else f"{person}_{scan}.ts.npy"
         (folder / "raw").mkdir(parents=True, exist_ok=True)

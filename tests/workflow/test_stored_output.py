@@ -46,6 +46,15 @@ def test_format_1_is_not_recomputed_and_its_group_results_are(tmp_path, cli, mon
     assert Path(own).exists()
 
 
+def test_a_matrix_that_format_1_stored_with_a_doubt_is_not_analysed(tmp_path):
+    output = shutil.copytree(STORED / "format-1", tmp_path / "out")
+    record = json.loads((path := output / "sub-02" / "log" / "record.json").read_text())
+    (scan,) = (step for step in record["steps"].values() if step["datatype"] == "dwi")
+    scan["notes"] = ["Warning: MRtrix's matrices may be wrong."]
+    path.write_text(json.dumps(record))
+    assert bidsconn.open_cohort(output).having("sc").ids == ["sub-01", "sub-03"]
+
+
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "dataset_description.json").write_text('{"BidsconnFormat": 99}')
     with pytest.raises(bidsconn.BidsconnError, match="Update bidsconn"):
