@@ -17,6 +17,7 @@ nav:
       - Tractograms: inputs/tractograms.md
       - Plain files: inputs/tables.md
       - Phenotypes: inputs/phenotypes.md
+      - Checks of the data: inputs/checks.md
       - Simulated data: simulation.md
   - Running:
       - Options: options.md

@@ -85,8 +85,8 @@ class Cohort:
             Group-level options as in a configuration file: ``covariates=["age"]``,
             ``site_column``, ``family_column``, ``group_column``, ``sc_measure``, ``random_seed``...
             By default the site, family, age, sex and motion in `phenotypes` are adjusted for.
-            Doubtful data raise `DataError`, or put that person in `left_out`, unless ``accept``
-            names the check.
+            Doubtful data are refused, or put that person in `left_out`, unless ``accept`` names
+            the check.
         """
         from bidsconn.api.arrays import study_from_arrays
 

@@ -30,7 +30,9 @@ def doubt_correlations(edges: np.ndarray) -> Doubtful | None:
             "If it is Fisher's z, give its tanh.",
             "fc-values",
         )
-    if (count := (sizes > _SATURATED).sum()) > max(2, _MOST_SATURATED * len(sizes)):
+    count = (sizes > _SATURATED).sum()
+    is_binary = count == np.count_nonzero(sizes) < len(sizes)
+    if count > max(2, _MOST_SATURATED * len(sizes)) and not is_binary:
         return Doubtful(
             f"{count / len(sizes):.0%} of the correlations are beyond ±{_SATURATED}, as when z "
             "statistics are taken for Fisher's z",

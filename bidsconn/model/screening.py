@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from statistics import median_low
+from typing import NoReturn
 
 import numpy as np
 
 from bidsconn.doubts import Doubtful
-from bidsconn.errors import BidsconnError, some
+from bidsconn.errors import BidsconnError, Skip
 from bidsconn.model import defaults
 from bidsconn.model.choices import PEARSON, WEIGHTS
 from bidsconn.model.edges import to_edges
@@ -41,8 +42,7 @@ _UNLIKE = {"FC": 1 / 3, "SC": 1 / 2}
 _FALLING = -0.2
 _FEWEST_REGIONS, _FEWEST_EDGES, _MANY_EDGES = 3, 60, 400
 _MOST_GAPS = 0.25
-
-Doubts = Iterator[tuple[str, Doubtful]]
+_MODALITIES = {"FC": "fmri", "SC": "diffusion"}
 
 
 @dataclass(frozen=True)
@@ -54,34 +54,67 @@ class Sketch:
     doubt: Doubtful | None = None
 
 
+Sketches = dict[str, Sketch]
+Doubts = Iterator[tuple[str, Doubtful]]
+
+
 def screened(study: Study, workers: Workers) -> Study:
-    """The study without its doubtful people. Raises `Doubtful` if the doubt is about most."""
+    """The study without its doubtful people, and with a fault for each.
+
+    Where the doubt is about most people's FC or SC, they stay, and those matrices cannot be read.
+    """
     regions = sampled_regions(len(study.atlas.regions))
+    if len(regions) < _FEWEST_REGIONS:
+        return study
+    doubts: dict[str, Doubtful] = {}
+    refusals: dict[str, Doubtful] = {}
+    sides = _sketches(study, regions, workers)
+    for side, sketches in sides.items():
+        refusal = _shared_doubt(sketches, study.accept)
+        if not refusal and side == "SC" and "sc-distance" not in study.accept:
+            refusal = _doubt_distance(study, sides, regions)
+        if refusal:
+            refusals[_MODALITIES[side]] = refusal
+            continue
+        for id, doubt in _personal_doubts(study, side, sketches):
+            if doubt.check not in study.accept:
+                doubts.setdefault(id, doubt)
+    if not doubts and not refusals:
+        return study
+    kept = [person.id not in doubts for person in study.people]
+    if not any(kept):
+        raise next(iter(doubts.values()))
+    return replace(
+        study,
+        people=[_withholding(person, refusals) for person in compress(study.people, kept)],
+        phenotypes=study.phenotypes[kept],
+        left_out={**study.left_out, **{id: doubt.cause for id, doubt in doubts.items()}},
+        faults=[*refusals.values(), *(doubt.leaving_out(id) for id, doubt in doubts.items())],
+    )
+
+
+def _withholding(person: Person, refusals: Mapping[str, Doubtful]) -> Person:
+    matrices = dict(person.matrices)
+    for name, stored in person.matrices.items():
+        if doubt := refusals.get(stored.modality):
+            matrices[name] = replace(stored, load=partial(_refuse, doubt))
+    return replace(person, matrices=matrices)
+
+
+def _refuse(doubt: Doubtful) -> NoReturn:
+    raise Skip(doubt.cause, doubt.remedy)
+
+
+def _sketches(study: Study, regions: np.ndarray, workers: Workers) -> dict[str, Sketches]:
     # Correlations do not depend on the scale of the series.
     scaled = study.choices.fc_measure == "covariance"
     sketch = partial(_sketch, regions=regions, weight=study.weight, scaled=scaled)
-    sketches = list(workers.imap(sketch, study.people, "Checking the data"))
-    ids = [person.id for person in study.people]
-    sides = {
-        side: {id: own[side] for id, own in zip(ids, sketches, strict=True) if side in own}
-        for side in ("FC", "SC")
-    }
-    doubts: dict[str, Doubtful] = {}
-    for id, doubt in _doubts(study, sides, regions):
-        if doubt.check not in study.accept:
-            doubts.setdefault(id, doubt)
-    if not doubts:
-        return study
-    if len(doubts) == len(ids):
-        raise next(iter(doubts.values()))
-    kept = [id not in doubts for id in ids]
-    return replace(
-        study,
-        people=[person for person in study.people if person.id not in doubts],
-        phenotypes=study.phenotypes[kept],
-        left_out={**study.left_out, **{id: doubt.cause for id, doubt in doubts.items()}},
-        faults=[doubt.leaving_out(id) for id, doubt in doubts.items()],
-    )
+    found = workers.imap(sketch, study.people, "Checking the data")
+    sides: dict[str, Sketches] = {side: {} for side in _MODALITIES}
+    for person, own in zip(study.people, found, strict=True):
+        for side in own:
+            sides[side][person.id] = own[side]
+    return {side: sketches for side, sketches in sides.items() if sketches}
 
 
 def _sketch(
@@ -107,37 +140,33 @@ def _sketch(
     return sides
 
 
-def _doubts(study: Study, sides: Mapping[str, dict[str, Sketch]], regions: np.ndarray) -> Doubts:
-    """Every doubt, the most telling first."""
-    patterns = {}
-    for side, sketches in sides.items():
-        if not sketches or len(regions) < _FEWEST_REGIONS:
-            continue
-        yield from _of_themselves(study, sketches)
-        yield from _odd_scales(study, side, sketches)
-        ids, edges = list(sketches), np.array([sketch.edges for sketch in sketches.values()])
-        patterns[side] = Patterns.of(ids, edges)
-        yield from _copies(side, patterns[side])
-        if side == "SC":  # a few strong edges would otherwise be all of the pattern
-            shapes = patterns[side] = Patterns.of(ids, np.sign(edges) * np.sqrt(np.abs(edges)))
-        else:
-            shapes = Patterns.of(ids, np.array([direct_edges(own) for own in edges]))
-        whole = set(compress(ids, np.isnan(edges).mean(axis=1) < _MOST_GAPS))
-        yield from (pair for pair in _misordered(side, shapes) if pair[0] in whole)
-    if "SC" in patterns and "sc-distance" not in study.accept:
-        _check_distance(study, patterns["SC"], patterns.get("FC"), regions)
+def _shared_doubt(sketches: Sketches, accept: Collection[str]) -> Doubtful | None:
+    """What most people's matrices show of themselves."""
+    doubts = [own.doubt for own in sketches.values() if own.doubt and own.doubt.check not in accept]
+    return doubts[0] if 2 * len(doubts) > len(sketches) else None
 
 
-def _of_themselves(study: Study, sketches: Mapping[str, Sketch]) -> Doubts:
-    found = {id: sketch.doubt for id, sketch in sketches.items() if sketch.doubt}
-    first = next(iter(found.values()), None)
-    if first and first.check not in study.accept and 2 * len(found) > len(sketches):
-        first.path = some(found)
-        raise first
-    yield from found.items()
+def _personal_doubts(study: Study, side: str, sketches: Sketches) -> Doubts:
+    """Every doubt about one person, the most telling first."""
+    yield from ((id, own.doubt) for id, own in sketches.items() if own.doubt)
+    yield from _odd_scales(study, side, sketches)
+    yield from _copies(side, _patterns(sketches))
+    shapes = _patterns(sketches, _rooted if side == "SC" else direct_edges)
+    for id, doubt in _misordered(side, shapes):
+        if np.isnan(sketches[id].edges).mean() < _MOST_GAPS:
+            yield id, doubt
 
 
-def _odd_scales(study: Study, side: str, sketches: Mapping[str, Sketch]) -> Doubts:
+def _patterns(sketches: Sketches, transform: Callable[..., np.ndarray] = np.asarray) -> Patterns:
+    return Patterns.of(list(sketches), np.array([transform(s.edges) for s in sketches.values()]))
+
+
+def _rooted(weights: np.ndarray) -> np.ndarray:
+    """A few strong edges would otherwise be all of the pattern."""
+    return np.sign(weights) * np.sqrt(np.abs(weights))
+
+
+def _odd_scales(study: Study, side: str, sketches: Sketches) -> Doubts:
     """People far from the cohort's scale, unless their site, which is adjusted for, shares it."""
     scales = {id: sketch.scale for id, sketch in sketches.items() if sketch.scale is not None}
     logs = {id: float(np.log(scale)) for id, scale in scales.items() if scale}
@@ -209,33 +238,37 @@ def _misordered(side: str, patterns: Patterns) -> Doubts:
         yield patterns.ids[row], Doubtful(cause, remedy, "region-order")
 
 
-def _check_distance(study: Study, sc: Patterns, fc: Patterns | None, regions: np.ndarray) -> None:
-    """Refuse SC that does not fall with distance, where FC does or people share SC's pattern."""
+def _doubt_distance(
+    study: Study, sides: Mapping[str, Sketches], regions: np.ndarray
+) -> Doubtful | None:
+    """SC that does not fall with distance, where FC does or people share SC's pattern."""
     centres = study.atlas.regions.coordinates
     # A mean along streamlines, such as QA, need not fall.
-    if centres is None or not sc.ids or study.weight not in set(WEIGHTS) - {"qa"}:
-        return
+    if centres is None or study.weight not in set(WEIGHTS) - {"qa"}:
+        return None
     distances = to_edges(np.linalg.norm(centres[regions, None] - centres[regions], axis=2))
-    if (known := np.isfinite(distances)).sum() < _MANY_EDGES:
-        return
-
-    def trend(patterns: Patterns) -> float:
-        pair = patterns.values.mean(axis=0)[known], distances[known]
-        return float(np.corrcoef(*(np.sort(x).searchsorted(x) for x in pair))[0, 1])
-
-    with np.errstate(invalid="ignore"):
-        if not (structural := trend(sc)) > _FALLING:
-            return
-        functional = trend(fc) if fc and fc.ids else 0
-    if functional < _FALLING:
+    if np.isfinite(distances).sum() < _MANY_EDGES:
+        return None
+    sc = _patterns(sides["SC"], _rooted)
+    if not (structural := _trend(sc, distances)) > _FALLING:
+        return None
+    if "FC" in sides and (functional := _trend(_patterns(sides["FC"]), distances)) < _FALLING:
         evidence = f"while FC does ({functional:.2f}), so SC's regions seem to be"
     elif len(sc.ids) > 2 and np.median(sc.likeness) > _SHARED:
         evidence = "so its regions seem to be"
     else:
-        return
-    raise Doubtful(
+        return None
+    return Doubtful(
         f"SC does not fall with distance (rank correlation {structural:.2f}), {evidence} in "
         "another order than the region table's",
         "Give the matrices a header of region names, or put them in the table's order.",
         "sc-distance",
     )
+
+
+def _trend(patterns: Patterns, distances: np.ndarray) -> float:
+    """The rank correlation of the mean pattern with distance; NaN if either is flat."""
+    known = np.isfinite(distances)
+    pair = patterns.values.sum(axis=0)[known], distances[known]
+    with np.errstate(invalid="ignore"):
+        return float(np.corrcoef(*(np.sort(x).searchsorted(x) for x in pair))[0, 1])

@@ -38,7 +38,7 @@ class Study:
     """People, their phenotypes (one row each, in order), and the choices that apply to them.
 
     `consulted` logs each analysis and measure that is asked for: they are a result's sources.
-    `accept` names the checks that are overruled, and `faults` says whom the others left out.
+    `accept` names the checks that are overruled, and `faults` holds what the others found.
     """
 
     atlas: Atlas

@@ -1,11 +1,14 @@
 """People whose connectivity is implausible are left out, and legitimate look-alikes are not."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from bidsconn import Cohort, Regions, Simulation
-from bidsconn.doubts import Doubtful
+from bidsconn import Cohort, Regions, Simulation, Skip
+from bidsconn.doubts import CHECKS
 from bidsconn.model.sketches import Patterns
 from bidsconn.testing import SCENARIOS
 
@@ -99,9 +102,11 @@ def test_the_scale_of_series_matters_to_covariances(series):
 
 def test_logarithms_are_refused(series, sc):
     logs = [np.log(own / own.sum(), out=np.zeros_like(own), where=own > 0) for own in sc]
-    with pytest.raises(Doubtful, match=r"negative weights.*--accept negative-sc"):
-        left_out(series, logs)
-    assert not left_out(series, logs, accept=["negative-sc"])
+    cohort = Cohort.from_arrays(series, logs, nprocs=1)
+    with pytest.raises(Skip, match=r"negative weights.*--accept negative-sc"):
+        cohort.run("coupling")
+    assert len(cohort.fc) == PEOPLE
+    assert np.array_equal(Cohort.from_arrays(series, logs, accept=["negative-sc"])[0].sc, logs[0])
     assert "negative" in left_out(series, [logs[0], *sc[1:]])["sub-001"]
 
 
@@ -124,9 +129,9 @@ def test_people_in_another_order_are_left_out(series, sc, count):
 
 def test_sc_in_another_order_than_the_centres_is_refused(series, sc):
     arrays = {"series": series, "sc": list(map(shuffled, sc)), "regions": SIMULATION.atlas}
-    with pytest.raises(Doubtful, match="does not fall with distance"):
-        left_out(**arrays)
-    assert not left_out(**arrays, accept=["sc-distance"])
+    with pytest.raises(Skip, match="does not fall with distance"):
+        Cohort.from_arrays(**arrays).matrices("sc")
+    assert Cohort.from_arrays(**arrays, accept=["sc-distance"])[0].sc.any()
 
 
 @pytest.mark.parametrize("fill", [0, -9999])
@@ -160,3 +165,9 @@ def test_numbered_frames_are_joined_by_their_numbers(series):
     )
     assert np.allclose(cohort[0].fc, np.corrcoef(series[0].T))
     assert cohort.phenotypes["age"].tolist() == [20, 30]
+
+
+def test_the_manual_lists_every_check():
+    page = (Path(__file__).parents[2] / "docs" / "inputs" / "checks.md").read_text()
+    table = page.partition("## What `--accept` lets through")[2]
+    assert set(re.findall(r"^\| `(.+?)`", table, re.MULTILINE)) == set(CHECKS)

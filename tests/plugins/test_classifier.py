@@ -190,7 +190,8 @@ def test_fewer_volumes_than_regions_and_a_missing_region():
 
 
 def test_identical_people_score_exactly_at_chance():
-    found = cohort_of([SERIES[0]] * 40, **UNADJUSTED).run("classifier", **QUICK)
+    clones = cohort_of([SERIES[0]] * 40, accept=["duplicates"], **UNADJUSTED)
+    found = clones.run("classifier", **QUICK)
     assert (found.tables["models"].frame[["auc", "p"]] == [0.5, 1]).all(axis=None)
 
 

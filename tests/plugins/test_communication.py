@@ -135,7 +135,7 @@ def test_a_disconnected_region_is_named_and_has_no_index():
 @pytest.mark.parametrize(("factor", "words"), [(-1, "negative weights"), (0, "no edge")])
 def test_unusable_sc_is_refused_by_name(factor, words):
     with pytest.raises(Skip, match=f"sub-001 has {words}"):
-        run(sc=[factor * SC[0], *SC[1:]])
+        run(sc=[factor * SC[0], *SC[1:]], accept=["negative-sc", "scale", "region-order"])
 
 
 def test_figures_draw(result):

@@ -17,8 +17,8 @@ SC = np.array([TRUTH.sc(person) for person in range(14)])
 FC = np.array([np.corrcoef(TRUTH.series(person).T) for person in range(14)])
 
 
-def run(sc=SC, fc=FC, regions=TRUTH.atlas, **options):
-    cohort = Cohort.from_arrays(sc=list(sc), fc=list(fc), regions=regions, nprocs=1)
+def run(sc=SC, fc=FC, regions=TRUTH.atlas, accept=(), **options):
+    cohort = Cohort.from_arrays(sc=list(sc), fc=list(fc), regions=regions, accept=accept, nprocs=1)
     return cohort.run("coupling", **{"permutations": 99} | options)
 
 
@@ -138,7 +138,7 @@ def test_dense_negative_disconnected_and_empty_sc():
     assert dense["roi_r_adjusted"] == pytest.approx(dense["roi_r"])
     cut = [to_matrix(to_edges(sc) * (first * second > 0)) for sc in SC]
     cut[1] = to_matrix(np.eye(len(first))[30])
-    result = run(sc=cut)
+    result = run(sc=cut, accept=["scale", "region-order"])
     assert result.tables["regions"].frame.loc[0, ["rank_coupling", "p"]].isna().all()
     assert np.isnan(result.features["edge_r"].values).tolist() == (np.arange(14) == 1).tolist()
     with pytest.raises(Skip, match="vary"):

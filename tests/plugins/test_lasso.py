@@ -11,8 +11,9 @@ SERIES = [SIMULATION.series(person) for person in range(12)]
 SC = np.array([SIMULATION.sc(person) for person in range(12)])
 
 
-def run(series=SERIES, sc=SC, nprocs=1, **options):
-    cohort = Cohort.from_arrays(series, list(sc), regions=SIMULATION.atlas, nprocs=nprocs)
+def run(series=SERIES, sc=SC, nprocs=1, accept=(), **options):
+    settings = {"regions": SIMULATION.atlas, "accept": accept, "nprocs": nprocs}
+    cohort = Cohort.from_arrays(series, list(sc), **settings)
     return cohort.run("lasso", **QUICK | options)
 
 
@@ -47,7 +48,7 @@ def test_held_out_people_do_not_shape_the_fit():
     series, sc = list(SERIES), SC.copy()
     for person in tested:
         series[person], sc[person] = series[person][:, ::-1], 100 * sc[person, ::-1, ::-1]
-    changed = run(series, sc)
+    changed = run(series, sc, accept=["scale", "region-order"])
     assert changed.summary["r2_lasso"] < result.summary["r2_lasso"]
     for name, coefficients in result.matrices.items():
         assert np.array_equal(changed.matrices[name], coefficients)
