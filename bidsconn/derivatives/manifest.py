@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 
 from bidsconn.derivatives import migration
@@ -31,6 +32,19 @@ from bidsconn.errors import DataError
 log = logging.getLogger("bidsconn")
 
 REPORT = "report"  # the key of the step that wrote the HTML page
+_OWN_IDS = (
+    "If these are other people, give them their own IDs or output folder. "
+    "If they are corrected data, give --replace."
+)
+
+
+class OtherOrigin(DataError):
+    """What is stored under a participant's ID came from other data than are now given."""
+
+    def __init__(
+        self, cause: str, remedy: str = _OWN_IDS, *, path: str | PathLike[str] | None = None
+    ) -> None:
+        super().__init__(cause, remedy, path=path)
 
 
 @dataclass

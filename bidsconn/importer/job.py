@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bidsconn.derivatives.items import write_item
-from bidsconn.derivatives.manifest import Manifest
+from bidsconn.derivatives.manifest import Manifest, OtherOrigin
 from bidsconn.derivatives.migration import import_key, was_imported_from
 from bidsconn.derivatives.steps import Step
 from bidsconn.derivatives.storage import fingerprint, stamp_of
 from bidsconn.derivatives.versions import code_version
-from bidsconn.errors import BidsconnError, DataError, explain
+from bidsconn.errors import BidsconnError, explain
 from bidsconn.importer.items import Converter
 from bidsconn.importer.people import RepetitionTimes
 from bidsconn.importer.sources import Source, Subject
@@ -81,12 +81,8 @@ class Job:
             overlaps = _is_same_kind(new, old) and new.is_scan_of(old)
             is_other = old.origin != new.origin and not old.has_content_of(new)
             if overlaps and is_other and not self.converter.settings.replace:
-                raise DataError(
-                    f"this scan was already imported, from another file ({old.title})",
-                    "If these are other people, give them their own IDs or folder. "
-                    "If they are corrected data, give --replace.",
-                    path=source.file.path,
-                )
+                cause = f"this scan was already imported, from another file ({old.title})"
+                raise OtherOrigin(cause, path=source.file.path)
 
     def _load(self, source: Source) -> list[Series] | list[Matrix]:
         try:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bidsconn.derivatives.atlas_files import read_atlas, table_path, write_atlas
 from bidsconn.derivatives.dataset import IMPORTED, prepare
+from bidsconn.derivatives.manifest import OtherOrigin
 from bidsconn.derivatives.storage import locked
 from bidsconn.errors import BidsconnError, DataError, UsageError, exit_code, some
 from bidsconn.files.region_table import read_region_table
@@ -56,6 +58,9 @@ def run_import(settings: ImportSettings) -> int:
             write_atlas(root, Atlas(settings.atlas, own))
         if (present := set(participant_labels(root))) - labels:  # another import ran meanwhile
             phenotypes = gather_phenotypes(settings, present, sources)
+        if settings.participants and any(isinstance(o.error, OtherOrigin) for o in outcomes):
+            log.error("--participants was not imported, as its IDs may be other people's")
+            phenotypes = gather_phenotypes(replace(settings, participants=()), present, sources)
         write_phenotypes(root, phenotypes)
     _report(settings, subjects, outcomes)
     return exit_code(outcome.error.code for outcome in outcomes if outcome.error)

@@ -104,8 +104,10 @@ class GroupRun:
         self._commit(REPORT, Step(REPORT, self._shown(chapters)), files)
 
     def drop_outdated_page(self, chapters: Chapters) -> None:
-        """Remove a report whose answers have been replaced."""
-        if (page := self.manifest.steps.get(REPORT)) and page.fingerprint != self._shown(chapters):
+        """Remove a report whose results have been replaced. A run that gave none keeps it."""
+        page = self.manifest.steps.get(REPORT)
+        has_results = any(section.status == "done" for _, own in chapters for section in own)
+        if page and has_results and page.fingerprint != self._shown(chapters):
             self.manifest.commit({}, [REPORT])
 
     def _entities(self, stored: StoredStudy) -> dict[str, str]:

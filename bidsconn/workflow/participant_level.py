@@ -10,7 +10,7 @@ from pathlib import Path
 from bidsconn.atlases.resolve import atlases_by_path
 from bidsconn.configure import context_of
 from bidsconn.derivatives.dataset import prepare
-from bidsconn.derivatives.manifest import Manifest
+from bidsconn.derivatives.manifest import Manifest, OtherOrigin
 from bidsconn.entities import as_label
 from bidsconn.errors import BidsconnError, ExitCode, UsageError, exit_code, explain, some, suggest
 from bidsconn.model.choices import WEIGHTS
@@ -35,7 +35,6 @@ from bidsconn.workflow.participant_report import update_report
 from bidsconn.workflow.paths import with_absolute_paths
 from bidsconn.workflow.people import grouped
 from bidsconn.workflow.reading import read_inputs
-from bidsconn.workflow.replacing import OtherOrigin
 
 log = logging.getLogger("bidsconn")
 

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from bidsconn.derivatives.manifest import OtherOrigin
 from bidsconn.derivatives.steps import Step
-from bidsconn.errors import DataError, ExitCode, UsageError
+from bidsconn.errors import ExitCode, UsageError
 from bidsconn.plugin.registry import installed
 from bidsconn.workflow.copies import input_files, place
 from bidsconn.workflow.job import Job
 from bidsconn.workflow.offers import Sources, slot
-
-
-class OtherOrigin(DataError):
-    """A participant's stored results came from another dataset than the one that is given."""
 
 
 def outlived(job: Job, sources: Sources) -> dict[str, Step]:
@@ -147,8 +144,6 @@ def _from_elsewhere(job: Job, sources: Sources, offered: Mapping[str, Step]) -> 
         raise OtherOrigin(
             f"the stored results came from {(job.root / old.origin).resolve()}, and "
             f"{(job.root / new.origin).resolve()} has other data under the same ID",
-            "If these are other people, give them their own IDs or output folder. "
-            "If they are corrected data, give --replace.",
         )
     origins = {old.origin for old, _ in clashes}
     return [key for key, step in foreign.items() if step.origin in origins]

@@ -125,6 +125,17 @@ def test_a_group_run_that_gives_nothing_removes_nothing(study, tmp_path):
     assert "coupling: up to date" in study.group()[1]
 
 
+def test_a_page_stays_until_its_results_are_replaced(study):
+    study.participant()
+    study.cli(study.input, study.output, "group", "--analyses", "quality", "--nprocs", 1)
+    page = study.output / "group.html"
+    study.group(analyses=["quality"])
+    study.group("--participant-label", "01", analyses=["independence"])
+    assert page.exists()
+    study.group("--random-seed", "1")
+    assert not page.exists()
+
+
 def test_an_import_adds_runs_and_replaces_only_what_it_may(cli, tmp_path, monkeypatch):
     def run(name, pattern, seed, *options):
         np.save(name, np.random.default_rng(seed).normal(size=(30, 5)))
@@ -136,7 +147,9 @@ def test_an_import_adds_runs_and_replaces_only_what_it_may(cli, tmp_path, monkey
     run("a_1.npy", "a_{subject}.npy", 1)
     _, two = run("b_1_2.npy", "b_{subject}_{run}.npy", 2)
     assert len(two) == 2
-    assert run("c_1_2.npy", "c_{subject}_{run}.npy", 3) == (65, two)
+    Path("site.csv").write_text("participant_id,age\n1,80\n")
+    assert run("c_1_2.npy", "c_{subject}_{run}.npy", 3, "--participants", "site.csv") == (65, two)
+    assert "80" not in Path("in/participants.tsv").read_text()
     code, replaced = run("c_1_2.npy", "c_{subject}_{run}.npy", 3, "--replace")
     assert code == 0 and len(replaced.items() - two.items()) == 1
     code, renamed = run("d_1_1.npy", "d_{subject}_{run}.npy", 1)

@@ -52,7 +52,7 @@ def test_a_matrix_that_format_1_stored_with_a_doubt_is_not_analysed(tmp_path):
     (scan,) = (step for step in record["steps"].values() if step["datatype"] == "dwi")
     scan["notes"] = ["Warning: MRtrix's matrices may be wrong."]
     path.write_text(json.dumps(record))
-    assert bidsconn.open_cohort(output).having("sc").ids == ["sub-01", "sub-03"]
+    assert bidsconn.open_cohort(output).having("sc").ids == ("sub-01", "sub-03")
 
 
 def test_a_later_format_is_refused(tmp_path):
