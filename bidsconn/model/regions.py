@@ -159,13 +159,13 @@ def label_value(label: str) -> int | None:
 
 def _without_placeholders(centres: np.ndarray) -> np.ndarray:
     """NaN for centres that are codes, are all one point, or are an origin that is on no grid."""
+    if len(centres) > 1 and (centres == centres[0]).all():
+        return np.full(centres.shape, np.nan)
     zeros = (centres == 0).sum(axis=1)
     is_blank = np.isin(centres, ALWAYS_MISSING).any(axis=1)
     if (zeros == 3).sum() > 1 or (len(centres) > 10 and not (zeros == 2).any()):
         is_blank |= zeros == 3
-    if len(centres) > 1 and (centres == centres[0]).all():
-        is_blank[:] = True
-    return np.where(is_blank[:, None], np.nan, centres)
+    return np.where(np.reshape(is_blank, (-1, 1)), np.nan, centres)
 
 
 def _side(text: str) -> str:
