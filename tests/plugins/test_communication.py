@@ -132,6 +132,13 @@ def test_a_disconnected_region_is_named_and_has_no_index():
     assert result.tables["regions"].frame.notna().all(axis=None)
 
 
+def test_a_region_that_no_one_reaches_has_no_r2():
+    linked = np.arange(len(SC[0])) != 5
+    result = run(sc=[sc * np.outer(linked, linked) for sc in SC])
+    for name in ("r2_direct", "r2_best"):
+        assert result.tables["regions"].frame[name].notna().tolist() == linked.tolist()
+
+
 @pytest.mark.parametrize(("factor", "words"), [(-1, "negative weights"), (0, "no edge")])
 def test_unusable_sc_is_refused_by_name(factor, words):
     with pytest.raises(Skip, match=f"sub-001 has {words}"):

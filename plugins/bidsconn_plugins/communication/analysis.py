@@ -36,7 +36,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         features={
             "decoupling": Feature("regional", models.decoupling[:, 0], "decoupling index"),
             "multilinear": Feature(
-                "regional", models.r2["multilinear"][:, 1:], "R² of the multilinear model"
+                "regional", _fitted(models.r2["multilinear"][:, 1:]), "R² of the multilinear model"
             ),
             "r2_best": Feature("scalar", models.r2["best"][:, 0], "R² of the best predictor"),
         },
@@ -118,7 +118,7 @@ def _regions(cohort: Cohort, models: Models) -> Table:
         "best_pair": [" + ".join(pair) if known else None for pair, known in pairs],
         "decoupling": index,
         "decoupling_null": null,
-        **{f"r2_{name}": r2[:, 1:].mean(axis=0) for name, r2 in models.r2.items()},
+        **{f"r2_{name}": _fitted(r2[:, 1:].mean(axis=0)) for name, r2 in models.r2.items()},
     }
     columns = {
         "region": "Region",
@@ -147,6 +147,11 @@ def _people(cohort: Cohort, models: Models) -> Table:
         **_r2_columns(models),
     }
     return Table(data, columns, "Each person's scores over all edges")
+
+
+def _fitted(r2: np.ndarray) -> np.ndarray:
+    """An R² is exactly 0 only where the predictor is constant, as for a disconnected region."""
+    return np.where(r2 == 0, np.nan, r2)
 
 
 def _r2_columns(models: Models) -> dict[str, str]:
