@@ -128,6 +128,7 @@ def _refuse_reset(job: Job, offered: Mapping[str, Step]) -> None:
 def _from_elsewhere(job: Job, sources: Sources, offered: Mapping[str, Step]) -> list[str]:
     """The keys of all results from a dataset that holds other data for this participant's scans."""
     given = {place(dataset.root, job.root) for dataset in sources.datasets}
+    given -= _swapped(job, sources, offered)
     foreign = {k: s for k, s in _read_steps(job).items() if s.origin and s.origin not in given}
     clashes = [
         (old, new)
@@ -141,9 +142,21 @@ def _from_elsewhere(job: Job, sources: Sources, offered: Mapping[str, Step]) -> 
     ]
     if clashes and not job.settings.replace:
         old, new = clashes[0]
+        before, now = ((job.root / step.origin).resolve() for step in (old, new))
+        holder = "it now" if before == now else now
         raise OtherOrigin(
-            f"the stored results came from {(job.root / old.origin).resolve()}, and "
-            f"{(job.root / new.origin).resolve()} has other data under the same ID",
+            f"the stored results came from {before}, and {holder} has other data under the same ID"
         )
     origins = {old.origin for old, _ in clashes}
     return [key for key, step in foreign.items() if step.origin in origins]
+
+
+def _swapped(job: Job, sources: Sources, offered: Mapping[str, Step]) -> set[str]:
+    """The places that seem to hold another dataset now, as the mount point of a container may.
+
+    None of the participant's sources there is as it was, and a whole folder of them is gone.
+    """
+    steps = _read_steps(job).values()
+    intact = {old.origin for old in steps if any(map(old.has_content_of, offered.values()))}
+    lost = [(old, sources.datasets.lost(list(old.sources)[:1])) for old in steps]
+    return {old.origin for old, path in lost if path and not path.parent.exists()} - intact

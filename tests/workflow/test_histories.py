@@ -227,7 +227,7 @@ WEIGHTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BIDSCONN_TEST_HISTORIES", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BIDSCONN_TEST_HISTORIES", "4"))))
 def test_results_are_those_of_a_fresh_run_or_are_refused(seed, tmp_path):
     history = History(tmp_path, seed)
     history.check()

@@ -85,11 +85,10 @@ def test_a_large_source_is_known_by_content_once_its_time_is_lost(study, monkeyp
     assert not has_content(path, known) and study.group()[0] == 65
 
 
-def test_another_site_is_refused_and_with_replace_is_not_mixed_in(study, tmp_path):
+@pytest.mark.parametrize("place", ["in", "elsewhere"])
+def test_another_site_is_refused_and_with_replace_is_not_mixed_in(study, tmp_path, place):
     study.participant()
-    before, first = study.tables(), study.input
-    study.input = shutil.copytree(first, tmp_path / "second")
-    shutil.rmtree(first)
+    before, study.input = study.tables(), study.input.rename(tmp_path / place)
     for path in study.input.glob("sub-01/func/*.tsv"):
         scramble(path)
     shutil.rmtree(study.input / "sub-01" / "dwi")
