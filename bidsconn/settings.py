@@ -38,8 +38,17 @@ class Settings:
         "atlases (default: those that the inputs use or hold, else AAL116)",
         "--atlases",
     )
-    denoise: str = _flag(
-        "simple", INPUTS, "NAME_OR_FILE", "how to denoise fMRIPrep input; 'none' only extracts"
+    denoise: str | None = _flag(
+        None,
+        INPUTS,
+        "NAME_OR_FILE",
+        "how to denoise fMRIPrep input (default: simple); 'none' only extracts",
+    )
+    accept: tuple[str, ...] = _flag(
+        (), INPUTS, "CHECK", "use doubtful data that this check refuses; the report records it"
+    )
+    replace: bool = _flag(
+        False, INPUTS, "", "let results from this dataset replace those from another"
     )
 
     measures: tuple[str, ...] = _flag(
@@ -70,6 +79,9 @@ class Settings:
 
     participants: tuple[str, ...] = _flag(
         (), PEOPLE, "FILE", "phenotype tables (default: participants.tsv and sessions files)"
+    )
+    missing_values: tuple[str, ...] = _flag(
+        (), PEOPLE, "CODE", "values that mean missing in the phenotypes, such as 999"
     )
     where: str | None = _flag(
         None, PEOPLE, "EXPR", "keep people by phenotype: \"age >= 18 and sex == 'F'\""
@@ -112,6 +124,8 @@ class Settings:
     no_reports: bool = _flag(False, RUNNING, "", "write no figures and no HTML")
 
     options: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The plugins that --set names. A configuration file may also hold options for other runs.
+    assigned: tuple[str, ...] = ()
 
 
 FLAGS = [entry for entry in fields(Settings) if entry.metadata]

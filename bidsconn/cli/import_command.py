@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+from bidsconn.cli.parser import Once
 from bidsconn.errors import UsageError
 from bidsconn.importer.settings import LAYOUTS, ImportSettings
 
@@ -31,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--atlas", required=True, metavar="NAME", help="a name for the regions of these files")
     files = parser.add_argument_group("files", _ABOUT_PATTERNS)
     for name, text in _PATTERNS.items():
-        files.add_argument(f"--{name}", metavar="PATTERN", help=text)
+        files.add_argument(f"--{name}", action=Once, metavar="PATTERN", help=text)
     files.add_argument(
         "--scalar",
         nargs="+",
@@ -41,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--regions",
+        action=Once,
         type=Path,
         metavar="TSV",
         help="index and name, and any of hemisphere, lobe, x, y, z (default: the files' headers)",
@@ -58,6 +61,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--layout", choices=LAYOUTS, help="which axis is time, where the files do not show it")
     add("--fc-kind", choices=("r", "z"), help="correlations (the default), or Fisher's z")
     add("--assignment", metavar="end|radial:MM", help="how ends find regions (default: radial:4)")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    add("--accept", metavar="CHECK", help="use doubtful data that this check refuses", **several)
+    add("--missing-values", metavar="CODE", help="values that mean missing", **several)
+    add("--replace", action="store_true", help="let these files replace others' of the same ID")
     add(
         "--nprocs",
         "--nthreads",
@@ -74,6 +81,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     given = {entry.name: getattr(arguments, entry.name, None) for entry in fields(ImportSettings)}
     given["patterns"] = {k: text for k in _PATTERNS if (text := getattr(arguments, k)) is not None}
+    if arguments.task and not (arguments.timeseries or arguments.fc):
+        raise UsageError("--task needs --timeseries or --fc", "Add one, or leave out --task.")
+    has_phenotypes = arguments.participants or (arguments.root / "participants.tsv").exists()
+    if arguments.missing_values and not has_phenotypes:
+        raise UsageError("--missing-values needs --participants", "It applies only to phenotypes.")
     given["scalars"] = scalars = {}
     for text in arguments.scalar or ():
         name, equals, pattern = text.partition("=")

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from bidsconn.errors import Lacking, Skip, UsageError, suggest
 from bidsconn.model.adjustment import Adjustment
+from bidsconn.model.attendance import Use, accounted
+from bidsconn.model.columns import check_column
 from bidsconn.model.edges import edge_indices, to_edges
 from bidsconn.model.matrices import Matrices
 from bidsconn.model.participant import Participant
@@ -52,6 +54,7 @@ class Cohort:
         self.left_out = self._draw.left_out
         # What an analysis asked of this cohort and of its parts, the variable under test first.
         self._adjustments: list[Adjustment] = []
+        self.use = Use()
 
     @classmethod
     def from_arrays(
@@ -82,6 +85,8 @@ class Cohort:
             Group-level options as in a configuration file: ``covariates=["age"]``,
             ``site_column``, ``family_column``, ``group_column``, ``sc_measure``, ``random_seed``...
             By default the site, family, age, sex and motion in `phenotypes` are adjusted for.
+            Doubtful data are refused, or put that person in `left_out`, unless ``accept`` names
+            the check.
         """
         from bidsconn.api.arrays import study_from_arrays
 
@@ -91,9 +96,10 @@ class Cohort:
         return len(self.ids)
 
     def __getitem__(self, position: int) -> Participant:
-        study = self._study
+        study, self.use.is_read = self._study, True
         person = study.people[self._draw.people[position]]
-        return Participant(person, self.regions, self._draw.regions, study.choices, study.weight)
+        kept = self._draw.regions
+        return Participant(person, self.regions, kept, study.choices, study.weight, study.consulted)
 
     def __iter__(self) -> Iterator[Participant]:
         return (self[position] for position in range(len(self)))
@@ -162,10 +168,12 @@ class Cohort:
         Raises `Skip` if the column can hardly be told from what is adjusted for by default.
         """
         study, tested, adjustment = self._study, self.variable(column), self.adjustment_for(column)
+        check_column(tested, study.accept, is_factor=tested.dtype != float)
         if column == study.roles.group_column:
             tested = tested.mask(study.group_labels[self._draw.people] < 0)
         adjustment.check_separable(tested)
         self._adjustments.insert(0, adjustment)
+        self.use.tested.append(column)
         return adjustment.design
 
     @cached_property
@@ -241,7 +249,8 @@ class Cohort:
     def matrices(self, measure: str, **options: Any) -> Matrices:
         """Everyone's matrix of any measure, computed once. `options` override the user's."""
         name = self.fc_measure if measure == "fc" else measure
-        key = self._key("matrices", name, options)
+        key, self.use.is_read = self._key("matrices", name, options), True
+        self._study.consulted.append(name)
         if key not in self._study.cache:
 
             def compute(participant: Participant) -> tuple[np.ndarray, np.ndarray]:
@@ -264,6 +273,7 @@ class Cohort:
         The function holds none of the cohort's data, so it is cheap to send to a worker.
         """
         record = self._study.choices.registry.measure(measure)
+        self._study.consulted.append(measure)
         fixed = {
             "regions": self.regions,
             "options": self._study.choices.options_of(record, options),
@@ -274,7 +284,7 @@ class Cohort:
 
     def shared(self, name: str, compute: Callable[[], T]) -> T:
         """What several analyses need of these people and regions, computed by the first to ask."""
-        key = self._key("shared", (name, self._tested), {})
+        key, self.use.is_read = self._key("shared", (name, self._tested), {}), True
         if key not in self._study.cache:
             self._study.cache[key] = compute()
         return self._study.cache[key]
@@ -283,6 +293,7 @@ class Cohort:
         """Run an analysis on those who meet its needs. `options` override the user's."""
         registry = self._study.choices.registry
         record = registry.analysis(analysis) if isinstance(analysis, str) else analysis
+        self.use.is_read = True
         return self.selected_for(record, self._needs)._run(record, options)
 
     def selected_for(self, analysis: Analysis, also: Collection[str] = ()) -> Cohort:
@@ -304,7 +315,7 @@ class Cohort:
             self.modality(name)
             return Feature("edge", self.matrices(name).edges, name)
         record = self._study.choices.registry.analysis(producer)
-        source = self.selected_for(record)
+        source, self.use.is_read = self.selected_for(record), True
         features = source._run(record, {}).features
         if key not in features:
             raise Skip(f"'{producer}' gave no feature '{key}'", suggest(key, features))
@@ -330,6 +341,8 @@ class Cohort:
     def _part(self, needs: Collection[str], among: Collection[int] | None) -> Cohort:
         part = Cohort(self._study, needs, among)
         part._adjustments = self._adjustments
+        if not self.use.is_read:
+            self.use.parts.append(part)
         return part
 
     def _run(self, analysis: Analysis, overrides: Mapping[str, Any]) -> Result:
@@ -345,6 +358,7 @@ class Cohort:
                     result = gather(analysis, self, options, study.context)
                 else:
                     result = call_analysis(analysis, self, options, study.context, len(self))
+            result = accounted(result, self)
             result = replace(result, adjustment=next(iter(self._adjustments), None))
             study.cache[key] = result, [analysis.name, *study.consulted[start:]]
         result, study.consulted[start:] = study.cache[key]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import json
 import os
 import shlex
 import sys
@@ -12,7 +13,8 @@ from math import ceil
 from pathlib import Path
 
 from bidsconn.atlases.catalogue import cache_folder
-from bidsconn.derivatives.record import Record
+from bidsconn.derivatives.manifest import Manifest
+from bidsconn.entities import as_label
 from bidsconn.errors import UsageError
 from bidsconn.settings import FLAGS, Settings
 from bidsconn.workflow.participant_level import plan
@@ -64,8 +66,8 @@ def script(bids_dir: Path, output: Path, settings: Settings, how: Submission) ->
     bids_dir, output = bids_dir.resolve(), output.resolve()
     sources, labels = plan(bids_dir, output, settings, [])
     if how.only_failed:
-        records = [Record.read(output, label) for label in labels]
-        labels = [record.label for record in records if record.failures or not record.complete]
+        known = {label: Manifest.read(output, f"sub-{as_label(label)}") for label in labels}
+        labels = [label for label, own in known.items() if own.failures or not own.complete]
     inputs = [dataset.root for dataset in sources.datasets] + named
     program = (
         _in_image(how.sif, inputs, output) if how.sif else _quoted(sys.executable, "-m", "bidsconn")
@@ -98,8 +100,11 @@ def _flags(settings: Settings) -> list[str]:
         if value != entry.default:
             values = value if isinstance(value, tuple) else [value]
             words += [flag] if value is True else [f"{flag}={one}" for one in values]
-    for plugin, options in settings.options.items():
-        for key, value in options.items():
+    standing = {key: own for key, own in settings.options.items() if key not in settings.assigned}
+    if standing:
+        words.append(f"--config={json.dumps(standing, default=str)}")
+    for plugin in settings.assigned:
+        for key, value in settings.options[plugin].items():
             text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
             words.append(f"--set={plugin}.{key}={'null' if text is None else text}")
     return words

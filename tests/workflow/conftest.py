@@ -22,7 +22,9 @@ class Study:
         return self.cli(self.input, self.output, "participant", *QUICK, *options)
 
     def group(self, *options, analyses=("coupling",)):
-        chosen = ["--analyses", *analyses, "--set", "coupling.permutations=99"] * bool(analyses)
+        chosen = ["--analyses", *analyses] if analyses else []
+        if "coupling" in analyses:
+            chosen += ["--set", "coupling.permutations=99"]
         return self.cli(self.input, self.output, "group", *QUICK, *chosen, *options)
 
     def command(self, level, *options):
@@ -41,7 +43,8 @@ class Study:
         return sorted((self.input / f"sub-{label}").rglob(f"*_{suffix}.tsv"))[0]
 
     def tables(self):
-        return {p.relative_to(self.output): p.read_bytes() for p in self.output.rglob("*.tsv")}
+        files = [path for path in self.output.rglob("*.tsv") if ".staging" not in path.parts]
+        return {path.relative_to(self.output): path.read_bytes() for path in files}
 
     def times(self):
         files = [p for p in self.output.rglob("sub-*.*") if "logs" not in p.parts]

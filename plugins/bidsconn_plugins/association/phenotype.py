@@ -44,6 +44,9 @@ class Phenotype:
         ids, column = np.array(cohort.ids), options.phenotype
         if column:
             levels = cohort.factor(column)
+            if levels is None and options.reference:
+                cause = f"association.reference needs a factor, and '{column}' is a quantity"
+                raise UsageError(cause, f"Give --categorical {column}, or leave it out.")
             if levels is None:
                 return cls(column, cohort.phenotypes[column].to_numpy(float, na_value=np.nan), ids)
             return cls(column, levels, ids, _spelling(options.reference, levels, column))
@@ -62,6 +65,11 @@ class Phenotype:
     def is_factor(self) -> bool:
         """Whether it holds levels."""
         return self.values.dtype.kind == "U"
+
+    @property
+    def known(self) -> np.ndarray:
+        """The mask of those who have a value."""
+        return self.values != "" if self.is_factor else np.isfinite(self.values)
 
     def model(self, design: Design, among: np.ndarray) -> Model:
         """The model for the people of a mask, given the cohort's `design_for` this column.
@@ -95,7 +103,7 @@ class Phenotype:
 
     def _usable(self, among: np.ndarray) -> tuple[np.ndarray, list[str]]:
         """Leave out people who have no value, or one that too few share."""
-        known = self.values != "" if self.is_factor else np.isfinite(self.values)
+        known = self.known
         people, notes, name = among & known, [], f"'{self.column}'"
         if people.sum() < FEWEST_PEOPLE:
             cause = f"only {people.sum()} of {among.sum()} people have a value for {name}"
