@@ -211,7 +211,7 @@ NULLS = {
     "band-passed": _between("band-passed", (*WITHIN, "independence", "classifier")),
     "shared wiring": _between("shared wiring", ACROSS),
     "unnamed age": _between("unnamed age"),
-    "age with gaps": _between("age with gaps", PHENOTYPE),
+    "age with gaps": _between("age with gaps", (*PHENOTYPE, "independence")),
     "unnamed family": _between("unnamed family"),
     "unnamed motion": _between("unnamed motion", PHENOTYPE),
     "two sessions": _between("two sessions", ("association",)),

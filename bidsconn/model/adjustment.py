@@ -101,6 +101,12 @@ class Adjustment:
         counts = {name: int((self.given[name] != self.values[name]).sum()) for name in self.unasked}
         return {name: count for name, count in counts.items() if count}
 
+    @property
+    def has_gap(self) -> np.ndarray:
+        """A mask of the people who lack some default."""
+        missing = [self.given[name].isna() for name in self.unasked]
+        return np.any([np.zeros(len(self.values), bool), *missing], axis=0)
+
     @cached_property
     def design(self) -> Design:
         """The columns coded as numbers."""

@@ -221,19 +221,27 @@ METHODS = (
 
 
 def own_wiring(cohort: Cohort, context: Context) -> OwnWiring:
-    """The cohort's `wiring_test`, within any groups, computed once for all analyses.
+    """The cohort's `wiring_test`, computed once for all analyses."""
+    test = partial(wiring_test, cohort.sc.edges, cohort.fc.edges, _stricter(cohort), context)
+    return cohort.shared("own wiring", test)
 
-    Patients who differ from controls in both SC and FC are no evidence on anyone's own wiring.
+
+def _stricter(cohort: Cohort) -> Design:
+    """The cohort's design, less two more ways in which SC and FC can differ together.
+
+    Patients may differ from controls in both. So may people of unknown age, say, from what was
+    filled in for them: each gets a term of their own.
     """
-    design = cohort.design
+    design, terms = cohort.design, []
     if cohort.group_column:
         groups = cohort.variable(cohort.group_column).astype(str).to_numpy(str)
-        indicators = groups[:, None] == np.unique(groups)[1:]
-        covariates = np.c_[design.covariates, indicators]
-        within_groups = Design(design.n, covariates, sites=design.sites, families=design.families)
-        design = within_groups if within_groups.dof >= LEAST_DOF else design
-    test = partial(wiring_test, cohort.sc.edges, cohort.fc.edges, design, context)
-    return cohort.shared("own wiring", test)
+        terms.append(groups[:, None] == np.unique(groups)[1:])
+    terms.append(np.arange(design.n)[:, None] == np.flatnonzero(cohort.adjustment.has_gap))
+    for term in terms:
+        covariates = np.c_[design.covariates, term]
+        wider = Design(design.n, covariates, sites=design.sites, families=design.families)
+        design = wider if term.size and wider.dof >= LEAST_DOF else design
+    return design
 
 
 def wiring_test(sc: np.ndarray, fc: np.ndarray, design: Design, context: Context) -> OwnWiring:

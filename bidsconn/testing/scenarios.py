@@ -175,7 +175,8 @@ SCENARIOS = {
     "non-stationary": _geometry(patterns="patchy"),
     "unnamed site": _confounded("site", _BETWEEN),
     "unnamed age": _confounded("age", _BETWEEN),
-    "age with gaps": _confounded("age", ("phenotype",)).using(gaps=0.3),
+    # An age that is unknown does tie that person's SC to their FC.
+    "age with gaps": _confounded("age", _BETWEEN, real=("across",)).using(gaps=0.3),
     "unnamed motion": _confounded("motion", ("phenotype",), real=("artefact",)),
     "unnamed family": _confounded("family", _BETWEEN).using(subjects=48),
     # Size does tie a person's SC to their FC. What is false is to put that down to their wiring.

@@ -65,7 +65,7 @@ def test_badges_rest_on_corrected_p_and_bad_news_is_never_green():
 
 def cohort_of(table):
     return Cohort.from_arrays(
-        fc=[np.eye(3)] * len(table["dx"]), phenotypes=table, group_column="dx"
+        fc=[(np.eye(3) + 1) / 2] * len(table["dx"]), phenotypes=table, group_column="dx"
     )
 
 

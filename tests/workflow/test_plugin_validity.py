@@ -91,8 +91,8 @@ class Options:
 def test_the_command_takes_options_and_counts_its_cohorts(cli, monkeypatch):
     record = Analysis("fixed", lambda cohort, options: Result({"p": options.p}), Options)
     monkeypatch.setattr("bidsconn.testing.conformance._records", lambda name: [record])
-    check = "plugins", "check", "fixed", "--cohorts", "3"
+    check = "plugins", "check", "fixed", "--cohorts", "15"
     code, output = cli(*check, "--set", "fixed.p=0.5")[:2]
-    assert code == 0 and "tested on 12 null cohorts of 4 scenarios" in output
+    assert code == 0 and "tested on 60 null cohorts of 4 scenarios" in output
     assert cli(*check)[0] == 1
     assert cli(*check, "--set", "fixed.q=1")[0] == cli(*check, "--set", "other.p=1")[0] == 64
