@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+from collections.abc import Collection
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from bidsconn.model.regions import Atlas, Regions
 
 _IMAGES = (".dlabel.nii", ".nii.gz", ".nii")
 _COLUMNS = {"hemisphere": "L or R", "lobe": "Lobe"} | {a: f"Centre on {a}, in mm" for a in "xyz"}
+_GIVERS = "ColumnSources"  # the sidecar's key for the tables that gave each column
 
 
 def table_path(root: Path, name: str) -> Path:
@@ -23,32 +25,47 @@ def table_path(root: Path, name: str) -> Path:
     return root / compose_name({"atlas": name}, "dseg", ".tsv")
 
 
-def write_atlas(root: Path, atlas: Atlas) -> None:
-    """Store an atlas. What another participant's job stored and this one lacks is kept."""
-    if _changes(root, atlas):  # most jobs find none, and need not queue for the lock
+def write_atlas(
+    root: Path, atlas: Atlas, tables: Collection[str] = (), *, replace: bool = False
+) -> None:
+    """Store an atlas that was read from `tables`.
+
+    What is stored of a region and this atlas lacks is kept, unless those tables gave it, or
+    `replace` is set.
+    """
+    if _changes(root, atlas, tables, replace):  # most jobs find none, and need not queue
         with locked(root, "atlases"):
             sweep(root, "atlas-")
-            for path, content in _changes(root, atlas).items():
+            for path, content in _changes(root, atlas, tables, replace).items():
                 write_bytes(path, content)
 
 
-def _changes(root: Path, atlas: Atlas) -> dict[Path, bytes]:
+def _changes(root: Path, atlas: Atlas, tables: Collection[str], replace: bool) -> dict[Path, bytes]:
     """The files to write. The table is last, as it says that the atlas is there."""
     path, rows = table_path(root, atlas.name), _as_rows(atlas.regions)
     stored = read_atlas(root, atlas.name) if path.exists() else None
     known = _as_rows(stored.regions) if stored else {}
     merged = dict(known if rows.keys() < known.keys() else rows | known)
-    merged |= {name: known.get(name, {}) | row for name, row in rows.items()}
+    sidecar = path.with_suffix(".json")
+    givers = read_json(sidecar).get(_GIVERS, {}) if sidecar.exists() else {}
+    kept = [key for key in _COLUMNS if not replace and set(tables).isdisjoint(givers.get(key, ()))]
+    for name, row in rows.items():
+        merged[name] = {key: known[name][key] for key in kept if key in known.get(name, {})} | row
     if len({row["index"] for row in merged.values()}) < len(merged):
         painted = known if stored and stored.image else {}
         merged = _renumbered(merged, rows if atlas.image else painted)
     header = [key for key in ("index", "name", *_COLUMNS) if any(key in r for r in merged.values())]
     columns = {key: {"Description": _COLUMNS[key]} for key in header[2:]}
+    filled = {key for row in rows.values() for key in row}
+    givers = {
+        key: sorted({*givers.get(key, ()), *(tables if key in filled else ())}) for key in columns
+    }
+    traced = {_GIVERS: givers} if any(givers.values()) else {}
     about = stored.description if stored else {"Name": atlas.name, "License": "unknown"}
     space = {"SpatialReference": atlas.space} if atlas.space else {}
     files = {
         _description_path(root, atlas.name): to_json(about | atlas.description | space),
-        path.with_suffix(".json"): to_json({"Description": "The atlas's regions.", **columns}),
+        sidecar: to_json({"Description": "The atlas's regions.", **columns, **traced}),
     }
     if atlas.image and (extension := _extension(atlas.image)):
         content = atlas.image.read_bytes()

@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count
 from os import PathLike
 from pathlib import Path
 
@@ -32,6 +33,7 @@ from bidsconn.errors import DataError
 log = logging.getLogger("bidsconn")
 
 REPORT = "report"  # the key of the step that wrote the HTML page
+_KEPT = "sourcedata/kept"  # BIDS tools do not look into sourcedata
 _OWN_IDS = (
     "If these are other people, give them their own IDs or output folder. "
     "If they are corrected data, give --replace."
@@ -61,6 +63,8 @@ class Manifest:
         The names of the participant's input files that jobs have met, by dataset.
     complete
         False from a run's first change to its end.
+    spared
+        A sentence on each file of the user's that this run has moved aside. It is not stored.
     """
 
     root: Path
@@ -70,6 +74,7 @@ class Manifest:
     replaced: dict[str, str] = field(default_factory=dict)
     seen: dict[str, list[str]] = field(default_factory=dict)
     complete: bool = False
+    spared: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, root: Path, id: str) -> Manifest:
@@ -202,6 +207,7 @@ class Manifest:
         for key, step in list(self.retired.items()):
             if paths & step.files.keys():
                 step.fingerprint = ""
+                self.replaced |= {path: step.files[path] for path in paths & step.files.keys()}
                 step.files = {path: own for path, own in step.files.items() if path not in paths}
                 if not step.files:
                     del self.retired[key]
@@ -213,6 +219,7 @@ class Manifest:
         if self.staging.exists():
             for path, known in owned.items():
                 if self._may_own(path) and digest(self.staging / path) == known:
+                    self._spare(path, known)
                     (self.root / path).parent.mkdir(parents=True, exist_ok=True)
                     (self.staging / path).replace(self.root / path)
             shutil.rmtree(self.staging)
@@ -225,6 +232,18 @@ class Manifest:
                     for folder in Path(path).parents[:-1]:
                         (self.root / folder).rmdir()
         self.replaced = {}
+
+    def _spare(self, path: str, new: str) -> None:
+        """Move a file out of a new one's way if the user wrote or edited it."""
+        file, versions = self.root / path, filter(None, (self.replaced.get(path), new))
+        if not file.is_file() or any(has_content(file, known) for known in versions):
+            return
+        names = (self.root / _KEPT / f"{path}.{number}" for number in count(1))
+        aside = next(name for name in names if not name.exists())
+        aside.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(file, aside)
+        self.spared.append(f"{path} was your own or edited, and is kept as {aside}")
+        log.debug("%s", self.spared[-1])
 
     def _may_own(self, path: str) -> bool:
         folder = self.path.relative_to(self.root).parts[0]

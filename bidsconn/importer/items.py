@@ -21,6 +21,7 @@ from bidsconn.model.runs import Run
 from bidsconn.model.symmetry import symmetrize
 from bidsconn.readers.series import series_item
 
+JOINED_BY = "RegionsJoinedBy"
 _ASK_KIND = "Give --fc-kind z if the matrices hold Fisher's z, and --fc-kind r if they do not."
 
 
@@ -44,7 +45,7 @@ class Converter:
         if source.flag == "timeseries":
             values, labels = series_axes(array, atlas.regions, self.settings.layout)
             item = series_item(atlas, Run(self._aligned(values, labels), tr))
-            return [replace(item, notes=(*tr_notes, *item.notes))]
+            return [replace(item, notes=(*tr_notes, *item.notes), metadata=self._joining(labels))]
         values, labels = matrix_axes(array, atlas.regions)
         if not np.nan_to_num(_off_diagonal(values)).any():
             raise DataError("it has no connections", "Check the step that made it.")
@@ -54,7 +55,16 @@ class Converter:
             values, notes = _structural(values, source.flag)
         values = self._aligned(values, labels, square=True)
         notes += _missing(values, atlas.regions)
-        return [Matrix(atlas=atlas, measure=MEASURES[source.flag], values=values, notes=(*notes,))]
+        matrix = Matrix(atlas=atlas, measure=MEASURES[source.flag], values=values, notes=(*notes,))
+        return [replace(matrix, metadata=self._joining(labels))]
+
+    def _joining(self, labels: Labels) -> dict[str, str]:
+        """For the sidecar: what told which region each column is."""
+        if labels is None:
+            return {JOINED_BY: "position"}
+        names = {name.casefold() for name in self.regions or ()}
+        is_named = all(label.strip().casefold() in names for label in labels)
+        return {JOINED_BY: "name" if is_named else "index"}
 
     def _connectomes(self, source: Source) -> list[Matrix]:
         from bidsconn.importer.tractograms import tractogram_items

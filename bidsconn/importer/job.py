@@ -46,9 +46,25 @@ class Job:
             try:
                 with Manifest.open(self.converter.settings.root, f"sub-{subject.label}") as known:
                     self._import(subject, known, outcome)
+                outcome.notes += known.spared
             except Exception as error:  # whatever it is, it costs only this participant
                 outcome.error = explain(error)
         return outcome
+
+    def rehearse(self, subject: Subject) -> None:
+        """Raise what would stop a participant's import, and write nothing."""
+        if subject.fault:
+            raise subject.fault
+        manifest = Manifest.read(self.converter.settings.root, f"sub-{subject.label}")
+        stored = list(manifest.steps.values())
+        for source in subject.sources:
+            self._refuse_other_origin(source, self._step(source, manifest), stored)
+            self._load(source)
+
+    def renews(self, subject: Subject, old: Step) -> bool:
+        """Whether importing a participant makes a stored step again."""
+        steps = (self._bare_step(source) for source in subject.sources)
+        return any(_is_same_kind(new, old) and new.is_scan_of(old) for new in steps)
 
     def _import(self, subject: Subject, manifest: Manifest, outcome: Outcome) -> None:
         steps, stored = {}, dict(manifest.steps)
@@ -92,11 +108,14 @@ class Job:
             failure.path = failure.path or source.file.path
             raise failure from None
 
+    def _bare_step(self, source: Source) -> Step:
+        entities = source.entities | {"atlas": self.converter.settings.atlas}
+        return Step("", "", source.datatype, entities, source.flag)
+
     def _step(self, source: Source, manifest: Manifest) -> Step:
         """The step that a source would have, as yet without files."""
         paths = {f"{f.name}:{f.key}" if f.key else f.name: f.path for f in source.files}
-        entities = source.entities | {"atlas": self.converter.settings.atlas}
-        step = Step(next(iter(paths)), "", source.datatype, entities, source.flag)
+        step = replace(self._bare_step(source), title=next(iter(paths)))
         step.sources = {name: manifest.digest_of(path, name) for name, path in paths.items()}
         step.stamps = {name: stamp for name, path in paths.items() if (stamp := stamp_of(path))}
         step.origin = os.path.relpath(source.file.path.absolute(), manifest.root.absolute())
@@ -104,7 +123,7 @@ class Job:
         regions = self.converter.regions
         order = regions and (regions.names, regions.indices.tolist())
         made = (order, step.options, self.times.of(source), list(source.companions))
-        parts = (source.flag, entities, step.sources, *made)
+        parts = (source.flag, step.entities, step.sources, *made)
         old = manifest.steps.get(import_key(step))
         is_same = old and was_imported_from(old, parts, step.version)
         step.fingerprint = old.fingerprint if old and is_same else fingerprint(*parts, step.version)

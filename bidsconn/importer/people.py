@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 from bidsconn.derivatives.storage import read_json, write_json
 from bidsconn.derivatives.tsv import write_rows
 from bidsconn.errors import DataError, UsageError, some, suggest
 from bidsconn.files.cells import NUMBER
+from bidsconn.files.identifiers import SESSION_COLUMNS, Roster
 from bidsconn.files.phenotypes import Phenotypes, Value, read_phenotypes, session_key
-from bidsconn.files.text import find_column
+from bidsconn.files.text import find_column, read_columns
 from bidsconn.importer.settings import ImportSettings
 from bidsconn.importer.sources import Source
 from bidsconn.readers.layout import participant_labels
@@ -107,18 +109,63 @@ def gather_phenotypes(
 
 
 def write_phenotypes(root: Path, phenotypes: Phenotypes) -> None:
-    """Write ``participants.tsv`` and each participant's sessions file, with their sidecars."""
+    """Write ``participants.tsv`` and each participant's sessions file, with their sidecars.
+
+    Rows of people and of sessions that have no files are kept.
+    """
     people, by_session = {}, set()
     for id in sorted(f"sub-{label}" for label in participant_labels(root)):
         folders = sorted(path.name for path in (root / id).glob("ses-*"))
         own = phenotypes.people.get(id, {})
         people[id] = own.get("", {}) if folders else phenotypes.row(id, None)
-        sessions = {name: own.get(session_key(name), {}) for name in folders}
-        columns = [name for name in phenotypes.columns if _has(sessions, name)]
-        by_session |= set(columns)
-        _write(root / id / f"{id}_sessions.tsv", "session_id", sessions if columns else {}, columns)
+        if folders:
+            path = root / id / f"{id}_sessions.tsv"
+            by_session |= set(_write_sessions(path, folders, own, phenotypes.columns))
+    people |= _without_files(root / "participants.tsv", people, phenotypes.columns)
     columns = [name for name in phenotypes.columns if name not in by_session or _has(people, name)]
-    _write(root / "participants.tsv", "participant_id", people, columns)
+    if people:
+        _write(root / "participants.tsv", "participant_id", people, columns)
+
+
+def _write_sessions(path: Path, folders: list[str], own: Rows, names: list[str]) -> list[str]:
+    """Write a person's sessions file, and return the columns that it has values in."""
+    stored = read_columns(path) if path.exists() else {}
+    listed = stored.pop(find_column(stored, *SESSION_COLUMNS) or "", [])
+    labels = {session_key(label): label for label in [*filter(None, listed), *folders]}
+    sessions = {label: own.get(key, {}) for key, label in sorted(labels.items(), key=itemgetter(1))}
+    columns, about = [name for name in names if _has(sessions, name)], path.with_suffix(".json")
+    if columns:
+        _write(path, "session_id", sessions, columns)
+    elif len(sessions) == len(folders) and _is_generated(about):
+        path.unlink(missing_ok=True)
+        about.unlink()
+    elif listed and any(map(any, stored.values())):  # the given tables have replaced its values
+        _write(path, "session_id", sessions, list(stored))
+    return columns
+
+
+def _is_generated(sidecar: Path) -> bool:
+    """Whether a table's sidecar is as `_write` makes it."""
+    about = read_json(sidecar) if sidecar.exists() else {}
+    return bool(about) and about == _described(about)
+
+
+def _described(columns: Iterable[str]) -> dict[str, dict[str, str]]:
+    return {name: {"Description": name} for name in columns}
+
+
+def _without_files(path: Path, ids: Iterable[str], names: list[str]) -> dict[str, dict[str, Value]]:
+    """The rows of a stored table that are of none of these people."""
+    if not path.exists():
+        return {}
+    stored, roster = read_columns(path), Roster(ids)
+    listed = stored.pop(find_column(stored, "participant_id") or roster.id_column(stored, path))
+    columns = {n if n in names else find_column(names, n) or n: c for n, c in stored.items()}
+    return {
+        id: {name: Value(cells[row], path) for name, cells in columns.items() if cells[row]}
+        for row, id in enumerate(listed)
+        if id and roster.find(id, path) is None
+    }
 
 
 def _has(rows: Rows, column: str) -> bool:
@@ -127,10 +174,6 @@ def _has(rows: Rows, column: str) -> bool:
 
 def _write(path: Path, key: str, rows: Rows, columns: list[str]) -> None:
     about = path.with_suffix(".json")
-    if not rows:
-        path.unlink(missing_ok=True)
-        about.unlink(missing_ok=True)
-        return
     cells = (
         [label, *(row[name].text if name in row else None for name in columns)]
         for label, row in rows.items()
@@ -138,4 +181,4 @@ def _write(path: Path, key: str, rows: Rows, columns: list[str]) -> None:
     write_rows(path, [key, *columns], cells)
     # Undescribed, a column such as `sex` would have to hold the levels that BIDS names.
     known = read_json(about) if about.exists() else {}
-    write_json(about, {name: {"Description": name} for name in [key, *columns]} | known)
+    write_json(about, _described([key, *columns]) | known)

@@ -17,6 +17,7 @@ from bidsconn.files.region_table import read_region_table
 from bidsconn.importer.items import Converter
 from bidsconn.importer.job import Job, Outcome
 from bidsconn.importer.people import RepetitionTimes, gather_phenotypes, write_phenotypes
+from bidsconn.importer.reordering import require_one_order
 from bidsconn.importer.settings import ARRAYS, ImportSettings
 from bidsconn.importer.sources import Source, Subject, find_subjects
 from bidsconn.importer.survey import find_fisher_z, survey_regions
@@ -49,11 +50,12 @@ def run_import(settings: ImportSettings) -> int:
 
     prepare(root, [], name=IMPORTED)
     with locked(root, "import"):
+        require_one_order(job, subjects)
         outcomes = list(workers.imap(job, subjects, "Importing"))
         done = [outcome for outcome in outcomes if not outcome.error]
         # A first import that fails altogether must not tie the atlas's name to wrong regions.
         if regions and (done or table_path(root, settings.atlas).exists()):
-            write_atlas(root, Atlas(settings.atlas, regions))
+            write_atlas(root, Atlas(settings.atlas, regions), replace=bool(settings.regions))
         for own in {o.regions.names: o.regions for o in done if o.regions}.values():
             write_atlas(root, Atlas(settings.atlas, own))
         if (present := set(participant_labels(root))) - labels:  # another import ran meanwhile

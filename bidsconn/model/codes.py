@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 ALWAYS_MISSING = (-999, -9999, -99999)
@@ -10,7 +11,7 @@ ALWAYS_MISSING = (-999, -9999, -99999)
 _NINES = re.compile(r"-9{2,}|9{3,}")
 # These are often missing, and sometimes data.
 _SUSPECT = re.compile(r"99|-\d|-(\d)\1+|([5-8])\2{2,}|-?9{2,}[678]")
-_FEWEST_OTHERS = 6
+_FEWEST_PEOPLE = 6
 
 
 def is_code(cell: str, declared: Collection[str]) -> bool:
@@ -28,13 +29,18 @@ def sure_codes(cells: Iterable[str]) -> set[str]:
 
 def suspect_codes(values: Iterable[float]) -> list[float]:
     """The values, such as -1 or 99, that look like codes and lie far from all the others."""
-    codes, others = _split(set(values), re.compile(f"{_NINES.pattern}|{_SUSPECT.pattern}"))
-    if len(others) < _FEWEST_OTHERS:
+    people = Counter(values)
+    codes, others = _split(people, re.compile(f"{_NINES.pattern}|{_SUSPECT.pattern}"))
+    # Beside one other value, as in -1 and 1, it is the second level of two.
+    if len(others) < 2 or sum(people[value] for value in others) < _FEWEST_PEOPLE:
         return []
     low, high = others[0], others[-1]
     step = (high - low) / (len(others) - 1)
     # A negative number a step below scores from 0 up may be the next score.
     floor = min(0, low - 3 * step) if low >= 0 else low - (high - low)
+    for code in sorted(codes, reverse=True):  # and so may the one below that, as from -5 to 5
+        if floor <= code < 0:
+            floor = min(floor, code - step)
     return sorted(code for code in codes if code < floor or code > high + (high - low) / 2)
 
 

@@ -11,7 +11,8 @@ from bidsconn.errors import DataError
 from bidsconn.model.codes import ALWAYS_MISSING
 
 MIN_VOLUMES = 3
-_FILLS = (0, *ALWAYS_MISSING)
+_CODES = (*ALWAYS_MISSING, -99, 999, 9999, 99999)
+_FILLS = (0, *_CODES)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Run:
 
     def cleaned(self) -> Run:
         """Censor blank volumes; mark constant or gappy regions as missing."""
-        run = self.without_blanks()
+        run = self.without_blanks()._without_codes()
         values = np.where(np.isfinite(run.values), run.values, np.nan).astype(float, copy=False)
         if len(values) < MIN_VOLUMES:
             raise DataError(
@@ -74,6 +75,17 @@ class Run:
             return self
         censored = sorted([*self.censored, *self.times[~kept].tolist()])
         return replace(self, values=self.values[kept], censored=tuple(censored))
+
+    def _without_codes(self) -> Run:
+        """Blank each cell that holds a code far from the other values of its region."""
+        is_code = np.isin(self.values, _CODES)
+        if not is_code.any():
+            return self
+        others = np.where(is_code, np.nan, self.values)
+        low, high = np.fmin.reduce(others, axis=0), np.fmax.reduce(others, axis=0)
+        is_near = np.abs(self.values - (low + high) / 2) <= high - low
+        values = np.where(is_code & ~is_near, np.nan, self.values)
+        return replace(self, values=values).without_blanks()
 
 
 def standardized(runs: Sequence[Run]) -> np.ndarray:

@@ -65,7 +65,7 @@ def find_datasets(
             raise MissingInputError("there is no such folder", "Check the path.", path=root)
         top = _open(Path(os.path.normpath(root.absolute())), name)
         opened += [top, *_pipelines(top.root, output)]
-    links, found = relinked(_links(output), opened), dict[str, Dataset]()
+    links, found = relinked(output, _links(output), opened), dict[str, Dataset]()
     for dataset in opened:
         if not any(dataset.root == other.root for other in found.values()):
             # A dataset keeps the name that the output knows it by, and takes no other's.

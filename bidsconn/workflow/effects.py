@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from filecmp import cmp
 from pathlib import Path
@@ -18,6 +18,7 @@ from bidsconn.atlases.datasets import atlases_in
 from bidsconn.atlases.records import copies_of
 from bidsconn.atlases.resolve import atlases_by_path
 from bidsconn.derivatives.atlas_files import table_path
+from bidsconn.derivatives.manifest import Manifest
 from bidsconn.entities import as_label
 from bidsconn.errors import UsageError, some
 from bidsconn.plugin.options import build_options
@@ -122,18 +123,27 @@ def select_denoised(inventory: Inventory, denoise: str) -> None:
             others += [entry for entry, step in steps if not step.reader]
             entries[:] = [entry for entry in entries if entry not in others]
             if not any(entry.datatype == "func" for entry in entries):
+                entries.clear()
                 inventory.drop(id, "their series were made with another --denoise")
     inventory.entries = {id: entries for id, entries in inventory.entries.items() if entries}
 
 
 def _require_stored_measures(settings: Settings, root: Path) -> None:
     for name in settings.measures:
-        if not any(root.glob(f"sub-*/**/*_stat-{as_label(name)}_relmat.*")):
+        if as_label(name) not in _stored_measures(root):
             raise UsageError(
                 f"--measures names '{name}', which no participant has",
                 "The participant level writes it, where the data allow. To analyse a measure, give "
                 "it to --fc-measure or --sc-measure.",
             )
+
+
+def _stored_measures(root: Path) -> Iterator[str]:
+    """The measure of each result that is in use, read only as far as it is asked for."""
+    for folder in root.glob("sub-*"):
+        if not (manifest := Manifest.read(root, folder.name)).is_copy:
+            entries = (entry for step in manifest.steps.values() for entry in step.entries)
+            yield from (as_label(e.measure) for e in entries if (root / e.path).exists())
 
 
 def require_sc(settings: Settings, studies: Iterable[Study]) -> None:

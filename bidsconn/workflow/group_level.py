@@ -80,6 +80,8 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
             html, bibtex = group_report(root, chapters, inventory, settings, failures)
             run.write_page(chapters, html, bibtex)
             log.info("The report is %s", output / f"{name}.html")
+        for sentence in manifest.spared:
+            log.warning("%s", sentence)
     return exit_code(codes)
 
 

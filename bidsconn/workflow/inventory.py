@@ -18,6 +18,7 @@ from bidsconn.plugin.registry import installed
 from bidsconn.readers.layout import participant_labels
 from bidsconn.selection import Selection
 from bidsconn.settings import Settings
+from bidsconn.workflow.copies import is_backup
 from bidsconn.workflow.discovery import Datasets, choose_participants, require_matches, selection_of
 from bidsconn.workflow.effects import require_stored, select_denoised
 from bidsconn.workflow.freshness import Freshness
@@ -97,9 +98,10 @@ def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Invent
         log.warning("%s: no results match %s. Check the spelling.", settings.exclude, some(idle))
     if not settings.participant_label:
         processed = set(known)
-        for label in {label for dataset in datasets for label in participant_labels(dataset.root)}:
-            if f"sub-{as_label(label)}" not in processed:
-                inventory.drop(f"sub-{label}", "no results from the participant level")
+        for dataset in datasets:
+            for label in participant_labels(dataset.root):
+                if f"sub-{as_label(label)}" not in processed and not is_backup(dataset, label):
+                    inventory.drop(f"sub-{label}", "no results from the participant level")
     return inventory
 
 

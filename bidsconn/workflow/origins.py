@@ -36,8 +36,8 @@ _APART = (
 
 def unlike(
     root: Path, members: Members, origins: Origins, accept: Collection[str]
-) -> dict[str, str]:
-    """Refuse a cohort of unlike origins. Return reasons to leave out another pipeline's few."""
+) -> dict[str, Doubtful]:
+    """Refuse a cohort of unlike origins. Return the doubts about another pipeline's few."""
     left_out = {} if "denoising" in accept else _other_readers(members, origins)
     members = {id: own for id, own in members.items() if id not in left_out}
     require_alike(members, origins, accept)
@@ -88,7 +88,7 @@ def _making(entry: Entry, step: Step) -> dict[str, Any]:
     return facts
 
 
-def _other_readers(members: Members, origins: Origins) -> dict[str, str]:
+def _other_readers(members: Members, origins: Origins) -> dict[str, Doubtful]:
     """People whose series came from another pipeline than most people's, as a fallback does."""
     readers = {
         (id, str(origins[entry.path].reader))
@@ -100,7 +100,10 @@ def _other_readers(members: Members, origins: Origins) -> dict[str, str]:
         return {}
     usual = Counter(reader for _, reader in sorted(readers)).most_common(1)[0][0]
     others = {id: reader for id, reader in sorted(readers) if reader != usual}
-    return {id: f"series from {reader}, not {usual}" for id, reader in others.items()}
+    return {
+        id: Doubtful(f"their series are from {reader}, not {usual}", _APART, "denoising")
+        for id, reader in others.items()
+    }
 
 
 def _require_one_table(root: Path, members: Members, origins: Origins) -> None:

@@ -137,6 +137,7 @@ def run_job(sources: Sources, root: Path, label: str) -> Outcome:
     steps = [step for key, step in job.manifest.steps.items() if key in job.touched]
     outcome.failures = {step.message: step.code for step in steps if step.status == "failed"}
     outcome.entities = [step.entities for step in steps]
+    outcome.warnings += manifest.spared
     for step in steps:
         left_out = [f"{step.title} is left out: {step.message}"] * (step.status == "excluded")
         marked = [note for note in step.notes if note.startswith(WARNING)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -51,9 +52,10 @@ def _read(
             for item in offer.input.load():
                 step = by_atlas.get(item.atlas.name, by_atlas.get(""))
                 if step and sources.wants(item.atlas.name):
-                    item = _joined(job, _checked(item, offer.reader))
+                    own, item = item.atlas, _joined(job, _checked(item, offer.reader))
                     if not any(item.atlas is known.atlas for known in job.fresh.values()):
-                        write_atlas(job.root, item.atlas)
+                        tables = _region_tables(step) if item.atlas is own else []
+                        write_atlas(job.root, item.atlas, tables)
                     job.store(step, item, list(step.sources))
         except DataError as error:
             error.path = error.path or offer.input.sources[0]
@@ -62,6 +64,17 @@ def _read(
         job.manifest.retire(steps.keys() - gone.keys())
     else:
         job.commit(steps, [key for new in steps.values() for key in replacing.renamed(gone, new)])
+
+
+def _region_tables(step: Step) -> list[str]:
+    """The tables among a step's sources that are no one participant's."""
+    names = [*step.sources, *(step.external or {})]
+    paths = {name: Path(name.rpartition(":")[2]) for name in names}
+    return [
+        name
+        for name, path in paths.items()
+        if path.suffix in (".tsv", ".csv", ".txt") and not path.name.startswith("sub-")
+    ]
 
 
 def _checked(item: Series | Matrix, reader: Reader) -> Series | Matrix:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from bidsconn.derivatives.manifest import OtherOrigin
 from bidsconn.derivatives.steps import Step
-from bidsconn.errors import ExitCode, UsageError
+from bidsconn.errors import ExitCode, MissingInputError, UsageError
 from bidsconn.plugin.registry import installed
 from bidsconn.workflow.copies import input_files, place
+from bidsconn.workflow.effects import is_denoised_as
 from bidsconn.workflow.job import Job
 from bidsconn.workflow.offers import Sources, slot
 
@@ -36,8 +37,7 @@ def keep_outlived(job: Job, sources: Sources) -> None:
     """Count the selected results that are outlived among this run's, which derives from them."""
     places = {dataset.name: place(dataset.root, job.root) for dataset in sources.datasets}
     for key, step in outlived(job, sources).items():
-        selected = sources.selection.accepts(step.datatype, step.entities, step.dataset)
-        if selected and sources.wants(_atlas(step)):
+        if _is_selected(sources, step):
             job.touched.add(key)
         if step.origin != places.get(step.dataset, step.origin):
             step.origin, job.manifest.complete = places[step.dataset], False
@@ -46,6 +46,7 @@ def keep_outlived(job: Job, sources: Sources) -> None:
 def make_way(job: Job, sources: Sources, offered: Mapping[str, Step]) -> None:
     """Retire the results that the offered inputs supersede, or refuse to."""
     _refuse_reset(job, offered)
+    _require_images(job, sources, offered)
     job.manifest.retire(_from_elsewhere(job, sources, offered))
     readers = {_slot(step): step.reader for step in offered.values()}
     gone = outlived(job, sources)
@@ -54,7 +55,7 @@ def make_way(job: Job, sources: Sources, offered: Mapping[str, Step]) -> None:
         if step.status == "failed":
             selected = sources.selection.accepts(step.datatype, step.entities, step.dataset)
             return selected and key not in offered and key not in job.touched
-        if key in gone and not any((job.root / entry.path).exists() for entry in step.entries):
+        if key in gone and not _is_stored(job, step):
             return True  # the user has deleted the result too
         return step.reader is not None and readers.get(_slot(step), step.reader) != step.reader
 
@@ -102,6 +103,15 @@ def _read_steps(job: Job) -> dict[str, Step]:
     return {key: step for key, step in job.manifest.steps.items() if step.reader and step.entries}
 
 
+def _is_selected(sources: Sources, step: Step) -> bool:
+    accepted = sources.selection.accepts(step.datatype, step.entities, step.dataset)
+    return accepted and sources.wants(_atlas(step))
+
+
+def _is_stored(job: Job, step: Step) -> bool:
+    return any((job.root / entry.path).exists() for entry in step.entries)
+
+
 def _atlas(step: Step) -> str:
     return step.entities.get("atlas", "")
 
@@ -123,6 +133,21 @@ def _refuse_reset(job: Job, offered: Mapping[str, Step]) -> None:
                     f"the stored series were denoised with '{before}', and no --denoise is given",
                     f"Give that --denoise again to keep them, or --denoise {now} to replace them.",
                 )
+
+
+def _require_images(job: Job, sources: Sources, offered: Mapping[str, Step]) -> None:
+    """Series that outlive their source cannot be denoised in another way."""
+    if (denoise := job.settings.denoise) is None:
+        return
+    for old in outlived(job, sources).values():
+        is_wanted = old.datatype == "func" and _is_selected(sources, old) and _is_stored(job, old)
+        is_offered = any(map(old.is_scan_of, offered.values()))
+        if is_wanted and not is_offered and not is_denoised_as(old.options, denoise):
+            raise MissingInputError(
+                f"it is gone, and its stored series were not made with --denoise {denoise}",
+                "Restore it, or leave out --denoise to keep them, or delete them to go on without.",
+                path=sources.datasets.lost([old.main_source]),
+            )
 
 
 def _from_elsewhere(job: Job, sources: Sources, offered: Mapping[str, Step]) -> list[str]:

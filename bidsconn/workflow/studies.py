@@ -161,7 +161,8 @@ def _load(
         kept = keep_where(table, settings.where, settings.accept)
         left_out |= dict.fromkeys(table.index[~kept], "does not meet --where")
     remaining = {id: own for id, own in members.items() if id not in left_out}
-    left_out |= unlike(root, remaining, inventory.origins, settings.accept)
+    doubts = unlike(root, remaining, inventory.origins, settings.accept)
+    left_out |= {id: doubt.cause for id, doubt in doubts.items()}
     members = {id: own for id, own in members.items() if id not in left_out}
     if not members:
         return None
@@ -182,6 +183,7 @@ def _load(
         accept=settings.accept,
     )
     study = screened(study, study.context.workers)
+    study.faults += [doubt.leaving_out(id) for id, doubt in doubts.items()]
     members = {person.id: members[person.id] for person in study.people}
     notes = Counter(
         note

@@ -7,6 +7,7 @@ import pytest
 from bidsconn import Cohort
 from bidsconn.doubts import Doubtful
 from bidsconn.files.where import keep_where
+from bidsconn.model.codes import suspect_codes
 from bidsconn.model.columns import without_codes
 
 SERIES = list(np.random.default_rng(0).normal(size=(20, 30, 5)))
@@ -75,3 +76,18 @@ def test_likely_spellings_are_refused(name, values):
     with pytest.raises(Doubtful, match="--accept levels"):
         cohort({name: values * 5}, covariates=[name])
     assert len(cohort({name: values * 5}, covariates=[name], accept=["levels"])) == 20
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([1, 2, 3, 4, 5] * 3 + [99, -9], [-9, 99]),
+        ([0, 1] * 4 + [99], [99]),
+        ([-1, 1] * 9, []),
+        ([-1, 0, 1] * 9, []),
+        ([*range(-7, 8)] * 2, []),
+        ([1, 2, 99], []),
+    ],
+)
+def test_codes_in_a_short_scale_are_judged_by_people(values, codes):
+    assert suspect_codes(map(float, values)) == codes

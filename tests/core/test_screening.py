@@ -171,3 +171,20 @@ def test_the_manual_lists_every_check():
     page = (Path(__file__).parents[2] / "docs" / "inputs" / "checks.md").read_text()
     table = page.partition("## What `--accept` lets through")[2]
     assert set(re.findall(r"^\| `(.+?)`", table, re.MULTILINE)) == set(CHECKS)
+
+
+@pytest.mark.parametrize("code", [-9999, 999, 9999])
+def test_codes_in_some_cells_are_gaps(series, code):
+    filled = series[0].copy()
+    filled[10:14, 2:6] = filled[20] = code
+    run = Cohort.from_arrays([filled])[0].runs[0]
+    expected = np.delete(np.delete(series[0], 20, axis=0), slice(2, 6), axis=1)
+    assert run.censored == (20,)
+    np.testing.assert_allclose(run.values, expected)
+
+
+@pytest.mark.parametrize("level", [999, 9999])
+def test_a_signal_near_a_code_is_data(series, level):
+    signal = np.round(level + 5 * series[0] / series[0].std())
+    assert (signal == level).any()
+    np.testing.assert_array_equal(Cohort.from_arrays([signal])[0].runs[0].values, signal)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.io import loadmat, savemat
 
+from bidsconn.derivatives.atlas_files import read_atlas
 from bidsconn.errors import ExitCode
 
 NAMES = ["lh_a", "lh_b", "lh_c", "rh_a", "rh_b"]
@@ -333,3 +334,48 @@ def test_the_dataset_is_valid_bids(run, folder):
     validator = shutil.which("bids-validator-deno", path=f"{sys.prefix}/bin")
     done = subprocess.run([validator, "out"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_new_order_needs_every_unnamed_file_again(run, stored, folder):
+    np.savetxt("01.ts", X), np.savetxt("01.sc", SC), SERIES.to_csv("02.csv")
+    both = "--timeseries {subject}.ts --sc {subject}.sc"
+    assert run(f"{both} --regions regions.csv")[0] == run("--timeseries 0{subject}.csv")[0] == 0
+    pd.DataFrame({"index": range(1, 6), "name": NAMES[::-1]}).to_csv("new.csv", index=False)
+    for files in ("", "--timeseries {subject}.ts"):
+        code, printed = run(f"{files} --regions new.csv")
+        assert code == ExitCode.BAD_DATA and "01.sc" in printed
+    (folder / "01.sc").write_text("")
+    assert run(f"{both} --regions new.csv")[0] == ExitCode.BAD_DATA
+    assert list(read_atlas(folder / "out", "A").regions) == list(stored("01", "mean")[0]) == NAMES
+    np.savetxt("01.sc", SC)
+    assert run(f"{both} --regions new.csv")[0] == 0
+    assert list(stored("01", "mean")[0]) == list(stored("01", "weight")[0]) == NAMES[::-1]
+    pd.testing.assert_frame_equal(stored("2", "mean")[0], SERIES)
+
+
+def test_a_corrected_table_withdraws_its_centres(run, folder):
+    np.savetxt("01.sc", SC)
+    table = pd.read_csv("regions.csv")
+    for centres in ({}, dict.fromkeys("xyz", 0)):
+        table.assign(x=X[0], y=X[1], z=X[2]).to_csv("regions.csv", index=False)
+        assert run("--sc {subject}.sc --regions regions.csv")[0] == 0
+        np.testing.assert_allclose(read_atlas(folder / "out", "A").regions.coordinates, X[:3].T)
+        table.assign(**centres).to_csv("regions.csv", index=False)
+        assert run("--regions regions.csv")[0] == 0
+        assert read_atlas(folder / "out", "A").regions.coordinates is None
+
+
+def test_the_users_own_rows_and_sessions_files_stay(run, folder):
+    np.savetxt("01.sc", SC), np.savetxt("02_a.mx", SC), np.savetxt("03_a.mx", SC)
+    assert run("--sc {subject}.sc")[0] == run("--sc {subject}_{session}.mx")[0] == 0
+    own = {
+        "participants.tsv": "participant_id\tage\nsub-01\t1\nsub-02\t2\nsub-03\t3\nsub-09\t9\n",
+        "sub-01/sub-01_sessions.tsv": "session_id\tmood\nses-a\t1\nses-b\t2\n",
+        "sub-01/sub-01_sessions.json": '{"mood": {"Description": "Mine"}}',
+        "sub-02/sub-02_sessions.tsv": "session_id\tmood\nses-a\t1\nses-b\t2\n",
+        "sub-03/sub-03_sessions.tsv": "session_id\nses-a\n",
+    }
+    for name, text in own.items():
+        (folder / "out" / name).write_text(text)
+    assert run("--sc {subject}.sc")[0] == 0
+    assert {name: (folder / "out" / name).read_text() for name in own} == own

@@ -75,8 +75,8 @@ def test_denoise_selects_stored_series(study, tmp_path):
     assert study.participant("--participant-label", "01", "02", "--denoise", "simple_gsr")[0] == 0
     assert study.participant("--participant-label", "03", "--denoise", own)[0] == 0
     for denoise, ids in (("simple+gsr", ("sub-01", "sub-02")), (own, ("sub-03",))):
-        cohort = bidsconn.open_cohort(study.output, denoise=denoise).having("fc")
-        assert cohort.ids == ids
+        cohort = bidsconn.open_cohort(study.output, denoise=denoise)
+        assert cohort.ids == ids and len(cohort.left_out) == 3 - len(ids)
     code, text = study.group("--denoise", "simple")
     assert code == 64 and "found: custom, simple_gsr" in text
 

@@ -138,3 +138,15 @@ def test_a_bids_study_gives_its_multiverse_and_its_instruments(root, out, partic
     table = bidsconn.open_cohort(out, bids_dir=root).phenotypes
     assert table.loc["sub-2", list(code_book)].to_dict() == code_book
     assert "mood" not in table
+
+
+def test_another_pipelines_few_are_left_out_as_doubtful(root, out, participants, cli, tmp_path):
+    for person in (2, 3):
+        series(root, person, make.NAMES)
+    for path in list(root.rglob("*seg-A*")):
+        path.rename(path.with_name(path.name.replace("seg-A", "seg-Blocks")))
+    make.write_run(root / "derivatives/fmriprep")
+    participants("--atlas", make.write_atlas(tmp_path / "atlas"))
+    code, printed = cli(root, out, "group", *QUICK, "--analyses", "quality")
+    assert code == 65 and "sub-01" in printed and "--accept denoising" in printed
+    assert bidsconn.open_cohort(out).ids == ("sub-2", "sub-3")

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import nibabel as nb
 import numpy as np
+import pandas as pd
 import pytest
 
 import bidsconn
 import bidsconn_plugins
-from bidsconn.derivatives.atlas_files import read_atlas
+from bidsconn.derivatives.atlas_files import read_atlas, write_atlas
 from bidsconn.derivatives.storage import digest, has_content, read_json
 from bidsconn.derivatives.versions import REVISIONS
+from bidsconn.model.regions import Atlas, Regions
 from tests.functional import builders as make
 from tests.workflow.test_faults import scramble
 from tools.revise import fingerprints
@@ -178,3 +180,65 @@ def test_only_a_real_change_of_the_code_changes_a_version(tmp_path):
 def test_the_revisions_are_those_of_this_code():
     listed = {name: entry["code"] for name, entry in read_json(REVISIONS).items()}
     assert listed == fingerprints(), "say whether results change: see tools/revise.py"
+
+
+def test_series_without_any_source_cannot_be_denoised_anew(images):
+    before = images.tables()
+    for path in images.input.glob("sub-01/func/*"):
+        path.unlink()
+    code, printed = images.again("--denoise", "24P")
+    assert code == 66 and "not made with --denoise 24P" in printed
+    assert images.again("--denoise", "simple")[0] == 0 and images.tables() == before
+
+
+def test_centres_that_the_input_withdraws_are_withdrawn(study):
+    study.participant()
+    assert read_atlas(study.output, "Simulated").regions.coordinates is not None
+    table = pd.read_csv(path := next(study.input.glob("*_dseg.tsv")), sep="\t")
+    table.drop(columns=list("xyz")).to_csv(path, sep="\t", index=False)
+    assert study.participant()[0] == 0
+    assert read_atlas(study.output, "Simulated").regions.coordinates is None
+
+
+def test_centres_from_another_table_are_kept(simulated, tmp_path):
+    atlas = read_atlas(simulated, "Simulated")
+    write_atlas(tmp_path, atlas, ["one.tsv"])
+    write_atlas(tmp_path, Atlas(atlas.name, Regions(atlas.regions)), ["other.tsv"])
+    stored = read_atlas(tmp_path, "Simulated").regions
+    np.testing.assert_array_equal(stored.coordinates, atlas.regions.coordinates)
+
+
+def test_a_copy_stands_in_for_an_emptied_input_and_its_backup_is_no_one(study, tmp_path):
+    study.participant()
+    old, study.input = study.input, shutil.copytree(study.input, tmp_path / "copy")
+    for folder in old.glob("sub-*"):
+        shutil.rmtree(folder)
+    shutil.copytree(study.input / "sub-01", study.input / "sub-01bak")
+    assert study.group()[0] == 0
+    assert study.summary()["n_participants"] == 8 and not study.summary()["LeftOut"]
+    scramble(study.source("03"))
+    assert study.group()[0] == 65 and list(study.summary()["LeftOut"]) == ["sub-03"]
+
+
+def test_a_file_that_the_user_wrote_or_edited_is_moved_aside(study):
+    study.participant()
+    kept = study.output / "sourcedata/kept"
+    own = "group/coupling/task-rest_atlas-Simulated_summary.json"
+    (study.output / own).parent.mkdir(parents=True)
+    (study.output / own).write_text("mine")
+    assert "is kept as" in study.group()[1] and (kept / f"{own}.1").read_text() == "mine"
+    whole = (path := next(study.output.glob("sub-01/dwi/*.tsv"))).read_text()
+    for number in (1, 2):
+        path.write_text(f"edit {number}")
+        assert "is kept as" in study.participant()[1] and path.read_text() == whole
+        assert (kept / f"sub-01/dwi/{path.name}.{number}").read_text() == f"edit {number}"
+    scramble(study.source("03"))
+    study.participant(), study.group()
+    assert sum(path.is_file() for path in kept.rglob("*")) == 3
+
+
+def test_a_measure_that_only_a_backup_has_is_not_stored(study):
+    study.participant("--participant-label", "01", "--measures", "covariance")
+    (study.output / "sub-01").rename(study.output / "sub-01bak")
+    study.participant()
+    assert study.group("--measures", "covariance")[0] == 64

@@ -43,7 +43,7 @@ def test_format_1_is_not_recomputed_and_its_group_results_are(tmp_path, cli, mon
     assert len(times) == 18 and {path: path.stat().st_mtime_ns for path in times} == times
     assert not [*Path().glob("in/*/.imported.json"), *Path().glob("out/*/log/record.json")]
     assert "coupling: done" in cli("in", "out", "group", *quick, "--analyses", "coupling")[1]
-    assert Path(own).exists()
+    assert Path(own).exists() and not list(Path().glob("*/sourcedata"))
 
 
 def test_a_matrix_that_format_1_stored_with_a_doubt_is_not_analysed(tmp_path):
