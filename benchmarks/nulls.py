@@ -123,7 +123,7 @@ FEWER_SPLITS = {
     "inference": {"repeats": 10},
 }
 # The default feature, and FC, whose tests of edges and networks it does not reach.
-BOTH_FEATURES = {"association": {"features": ("coupling.regional", "fc")}}
+BOTH_FEATURES = {"association": {"features": ("coupling.regional", "fc"), "permutations": 199}}
 ON_SC = {"association": {"features": "sc"}}
 
 
@@ -229,7 +229,11 @@ NULLS = {
     "btc SC, distance series": _on_btc("series", "none"),
     "btc SC, smooth series": _on_btc("series", "balanced"),
     "btc reassigned": Plan(Scenario(reassigned, coupled=True), BETWEEN, options=BOTH_FEATURES),
-    "ABIDE sham diagnosis": Plan(Scenario(sham_diagnosis, bears_on=("phenotype",)), PHENOTYPE),
+    "ABIDE sham diagnosis": Plan(
+        Scenario(sham_diagnosis, bears_on=("phenotype",)),
+        PHENOTYPE,
+        options={"association": {"permutations": 199}},
+    ),
 }
 # What "100 regions" and "400 regions" take in turn. Each runs on its own only if it is asked for.
 PARTS = _AT_100 | _AT_400

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.cohorts import btc_cohort
 from bidsconn import Cohort, Simulation, Skip, UsageError, edge_indices, to_matrix
+from bidsconn.testing import SCENARIOS
 
 PEOPLE = 30
 RNG = np.random.default_rng(0)
@@ -292,3 +293,14 @@ def test_real_patients_are_compared_in_every_region(data):
     table = cohort.run("association", permutations=99).tables["couplingRegional"].frame
     assert table["n"].min() < table["n"].max() == 36  # some have too few edges in a region
     assert table["p_max"].between(0, 1).all()
+
+
+def test_the_mean_change_is_the_mean_of_each_persons_own_where_regions_are_missing():
+    cohort = SCENARIOS["two sessions"].make(0, volumes=40)
+    (later,) = cohort.other_sessions().values()
+    first = cohort.feature("coupling.regional").values
+    changes = cohort.aligned(later.feature("coupling.regional"), later).values - first
+    stayed = changes[np.isfinite(changes).any(axis=1)]
+    assert np.isnan(stayed).any()
+    change = cohort.run("association", permutations=19).summary["comparisons"][1]
+    assert change["mean_effect"] == pytest.approx(np.nanmean(stayed, axis=1).mean())

@@ -9,6 +9,7 @@ import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Skip, some
 from bidsconn.stats.combat import combat
+from bidsconn.stats.missing import defined_mean
 from bidsconn_plugins.association import FEWEST_PEOPLE, Options, scale
 from bidsconn_plugins.association.linear import Contrast
 from bidsconn_plugins.association.phenotype import Model, Phenotype
@@ -64,7 +65,7 @@ class _Scaled:
 
     @classmethod
     def of(cls, sessions: list[np.ndarray], is_log: bool) -> _Scaled:
-        means = [_means(values) for values in sessions]
+        means = _means(sessions)
         if not is_log:
             return cls(sessions, means, is_log)
         amounts = [np.maximum(mean, 0) for mean in means]  # gaps or rounding can take one below 0
@@ -114,7 +115,7 @@ class Inquiry:
         scaled = _Scaled.of([values], scale.takes_logs([values], self.options.scale, name))
         if self.options.combat:
             harmonised = combat(scaled.sessions[0], model.design)
-            means = scaled.means if scaled.is_log else [_means(harmonised)]
+            means = scaled.means if scaled.is_log else _means([harmonised])
             scaled = _Scaled([harmonised], means, scaled.is_log)
         return self._compare(name, feature, "phenotype", scaled, model)
 
@@ -225,7 +226,7 @@ class Inquiry:
         mean_tests = tests if feature.kind == "scalar" else test(scaled.means)
         if scaled.is_log and feature.kind != "scalar":
             # Spread alone raises a person's mean, though no column's geometric mean differs.
-            mean_logs = _means(_outcome(scaled.sessions))
+            mean_logs = _outcome(_means(scaled.sessions))
             mean_tests = mean_tests.backed_by(mass_test(mean_logs, *shared))
         return Comparison(
             name,
@@ -262,8 +263,19 @@ def _rows(values: np.ndarray, people: np.ndarray) -> np.ndarray:
     return values if people.all() else values[people]
 
 
-def _means(values: np.ndarray) -> np.ndarray:
-    """Each person's mean, as a column; taken around the columns' means, so gaps do not shift it."""
+def _means(sessions: list[np.ndarray]) -> list[np.ndarray]:
+    """Each person's mean in each session, as a column.
+
+    Two sessions have the same gaps, which cancel in the change. Taken around the columns' means,
+    the change would gain the noise of those, as an offset that everyone seems to share.
+    """
+    if len(sessions) == 1:
+        return [_around_columns(sessions[0])]
+    return [defined_mean(values, 1)[:, None] for values in sessions]
+
+
+def _around_columns(values: np.ndarray) -> np.ndarray:
+    """Each person's mean, taken around the columns' means so that gaps do not shift it."""
     if values.shape[1] == 1:
         return values
     known = np.isfinite(values)

@@ -20,6 +20,8 @@ from bidsconn_plugins.association import linear, network
 BATCH_VALUES = 2**19
 # Draws are computed in single precision. One that is this near to the statistic ties with it.
 TIE = 1e-4
+# The moments of fewer draws are too noisy for a fitted tail, so p-values are then only counted.
+LEAST_FOR_TAIL = 99
 
 
 @dataclass(frozen=True)
@@ -156,5 +158,7 @@ def _resample(
             above[rows] = np.packbits(t > threshold, axis=1)
     mean, second, third = powers / count
     moments = mean, second - mean**2, third - 3 * mean * second + 2 * mean**3
-    p = refine_tail(observed, (1 + reached) / (1 + count), count, *moments)
+    p = (1 + reached) / (1 + count)
+    if count >= LEAST_FOR_TAIL:
+        p = refine_tail(observed, p, count, *moments)
     return np.where(np.isnan(observed), np.nan, p), maxima, above
