@@ -7,6 +7,7 @@ import pytest
 
 import bidsconn
 from benchmarks.cohorts import btc_arrays
+from bidsconn.simulate.unrelated import Unrelated
 
 
 def test_btc_gives_the_reference_values(data, cli, tmp_path):
@@ -33,3 +34,15 @@ def test_white_noise_in_place_of_the_series_shows_no_relation(data):
     assert result.summary["roi_r"] > 0.5
     assert min(result.summary[f"{key}_p"] for key in ("edge_r", "roi_r", "across_roi_r")) > 0.05
     assert bidsconn.answers({"coupling": result.findings})["dependence"].verdict == "no"
+
+
+@pytest.mark.parametrize(("has_coordinates", "verdict"), [(True, "no"), (False, "unclear")])
+def test_real_series_with_an_invented_sc_get_no_yes(data, has_coordinates, verdict):
+    arrays = btc_arrays(data)
+    arrays["sc"] = Unrelated(0, 36, arrays["regions"], patterns="none").sc()
+    if not has_coordinates:
+        arrays["regions"] = arrays["regions"].names
+    cohort = bidsconn.Cohort.from_arrays(**arrays, nprocs=1)
+    names = "coupling", "independence", "lasso", "inference", "communication", "deconvolution"
+    answers = bidsconn.answers({name: cohort.run(name).findings for name in names})
+    assert [answer.verdict for answer in answers.values()] == ["untested", *[verdict] * 3]
