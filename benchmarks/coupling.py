@@ -39,7 +39,7 @@ def across_loop(sc, fc, order):
 
 def rows():
     Simulation(8, 12).cohort(nprocs=1).run("coupling", permutations=19)
-    cohort = Simulation(55, 625, 210).cohort(nprocs=1)
+    cohort = Simulation(55, 625, 210).cohort(nprocs=1, covariates="none")
     sc, fc = np.array(list(cohort.sc)), np.array(list(cohort.fc))
     result, seconds = timed(lambda: cohort.run("coupling", permutations=PERMUTATIONS))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
@@ -59,6 +59,7 @@ def rows():
     work, regions = "`coupling`, 55 people, 625 regions", within_seconds + across_seconds
     looped = PERMUTATIONS * (regions + edge_seconds / 500 * len(tested))
     note = f"one permutation and 500 edges timed, and scaled; agrees to {error:.0e}"
+    note += ". Within people the peer relabels regions, where ours flips one mean matrix"
     yield Row(work, seconds, PEER, looped, 50, megabytes, note)
     arrays = PERMUTATIONS * (regions + array_seconds)
     note = "the same, with all edges ranked once and given to one pearsonr call; scaled"

@@ -60,7 +60,7 @@ def hsic_test(sc, fc):
 
 def rows():
     Simulation(8, 12).cohort(nprocs=1).run("independence", permutations=19)
-    cohort = Simulation(PEOPLE, REGIONS, 210).cohort(nprocs=1)
+    cohort = Simulation(PEOPLE, REGIONS, 210).cohort(nprocs=1, covariates="none")
     sc, fc = cohort.sc, cohort.fc
     _, seconds = timed(lambda: cohort.run("independence"))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

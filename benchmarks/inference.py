@@ -36,7 +36,7 @@ def rows():
     options, rng = Options(), np.random.default_rng(0)
     for name in ("inference", "cca"):
         Simulation(16, 8).cohort(nprocs=1).run(name)
-    cohort = Simulation(PEOPLE, REGIONS, VOLUMES).cohort(nprocs=1)
+    cohort = Simulation(PEOPLE, REGIONS, VOLUMES).cohort(nprocs=1, covariates="none")
     design, sc, fc = cohort.design, cohort.sc.edges, cohort.fc.edges
     splits = [
         draw_split(design, options.test_share, options.folds, rng) for _ in range(PEER_SPLITS)
