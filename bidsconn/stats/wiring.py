@@ -71,10 +71,6 @@ class RegionFactors:
         gains, linear = factors[:, : self._size], factors[:, self._size :]
         return self._template[some] + self._products(gains, some) + linear @ self._terms[some].T
 
-    def remove(self, edges: np.ndarray) -> np.ndarray:
-        """What is left of a few people's (people, edges)."""
-        return edges - self.fitted(self.fit(edges))
-
     def _products(self, gains: np.ndarray, some: slice) -> np.ndarray:
         first, second = (gains.take(end[some], axis=1) for end in self._ends)
         return self._template[some] * first * second
@@ -116,18 +112,6 @@ def log_scale(sc: np.ndarray) -> Scale:
     sample = np.abs(sc[:: -(-sc.size // BLOCK_VALUES)])
     unit = np.median(sample[sample > 0]) if sample.any() else 1.0
     return lambda values: np.sign(values) * np.log1p(np.abs(values) / unit)
-
-
-def without_region_factors(edges: np.ndarray, *, log: bool = False) -> np.ndarray:
-    """Remove the cohort's mean and each person's `RegionFactors` from (people, edges).
-
-    Pass ``log=True`` for SC. The result is in single precision; `Residuals` gives it in blocks.
-    """
-    residuals = Residuals(edges, log_scale(edges) if log else np.asarray)
-    result = np.empty(edges.shape, np.float32)
-    for some in _blocks(*edges.shape[::-1]):
-        result[:, some] = residuals[some]
-    return result
 
 
 def specificity_test(

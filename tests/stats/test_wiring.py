@@ -3,7 +3,7 @@ import pytest
 
 from bidsconn import Cohort, Context, Finding, Simulation, edge_indices, to_matrix
 from bidsconn.stats import Design, wiring
-from bidsconn.stats.wiring import specificity_test, wiring_test, without_region_factors
+from bidsconn.stats.wiring import specificity_test, wiring_test
 
 REGIONS = 16
 FIRST, SECOND = edge_indices(REGIONS)
@@ -17,6 +17,11 @@ def sized(seed, people=40):
     signal = 1 / np.sqrt(1 + sizes**-2)
     fc = rng.uniform(0.1, 0.8, len(FIRST)) * signal[:, FIRST] * signal[:, SECOND]
     return 1.0 * rng.poisson(expected), fc + rng.normal(0, 0.04, fc.shape)
+
+
+def without_region_factors(edges, log=False):
+    residuals = wiring.Residuals(edges, wiring.log_scale(edges) if log else np.asarray)
+    return np.hstack([residuals[:50], residuals[50:]])
 
 
 def outcome(sc, fc, seed=0):
