@@ -13,6 +13,7 @@ import numpy as np
 from bidsconn.base.compiled import jit
 
 METRICS = ("degree", "clustering", "closeness", "local_efficiency")
+_LANES = 8  # the doubles in a cache line, and in the widest vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,12 @@ class Graph:
         """The mean inverse distance among each region's neighbours, through neighbours alone."""
         if self.weights is None:
             return _binary_metrics(self._matrix(self.edge_weights) > 0)[3]
-        return _neighbour_efficiency(self._roots) / self._neighbour_pairs
+        starts, neighbours, weights = self.adjacency
+        with np.errstate(divide="ignore"):
+            lengths = 1 / self._roots
+        room, sums = _room(self.degree.max()), np.empty(self.size)
+        _neighbour_efficiency(starts, neighbours, np.cbrt(weights), lengths, *room, sums)
+        return sums / self._neighbour_pairs
 
     @cached_property
     def distances(self) -> np.ndarray:
@@ -232,8 +238,12 @@ def shortest_paths(lengths: np.ndarray) -> np.ndarray:
     array of shape (n_regions, n_regions)
         Infinite where there is no path.
     """
-    distances = _relax(np.ascontiguousarray(np.where(lengths > 0, lengths, np.inf), float))
-    return np.minimum(distances, distances.T)
+    size = len(lengths)
+    distances, pivots = _room(size)
+    distances[:, :size] = np.where(lengths > 0, lengths, np.inf)
+    _shorten(distances, pivots, size)
+    lower = np.tril(distances[:, :size], -1)
+    return lower + lower.T
 
 
 # Passes over the edges. NumPy's bincount and fancy indexing take several times as long.
@@ -341,54 +351,64 @@ def _sum_distances(distances: np.ndarray) -> np.ndarray:
     return sums
 
 
-@jit
-def _relax(lengths: np.ndarray) -> np.ndarray:
-    """Bellman-Ford on whole rows: a region is as far as its best neighbour, plus the edge.
+def _room(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Room for `_shorten`'s distances and pivots. Rows that start on cache lines save a third."""
+    width = _LANES * (size // _LANES + 1 | 1)  # an odd number of lines spreads over the cache
+    count = (size + _LANES) * width
+    room = np.zeros(count + _LANES)
+    rows = room[-room.ctypes.data // 8 % _LANES :][:count].reshape(-1, width)
+    return rows[:size], rows[size:]
 
-    An edge is passed over once a shorter way round it is known, which in a connectome soon holds
-    for most, and while its far end has learnt nothing new.
+
+@jit
+def _shorten(distances: np.ndarray, pivots: np.ndarray, size: int) -> None:
+    """Turn lengths into distances by Floyd and Warshall's method, below the diagonal and in place.
+
+    Each pass goes through eight pivots at once. Rows are padded to whole vectors, so what lies on
+    and above the diagonal is overwritten, and never read back into the result.
     """
-    size = len(lengths)
-    distances = lengths.copy()
-    for node in range(size):
-        distances[node, node] = 0
-    changed, visited = np.zeros(size, np.int64), np.zeros(size, np.int64)
-    clock, sweep, settled = 0, 0, False
-    while not settled:
-        settled, sweep = True, sweep + 1
-        for step in range(size):
-            node = step if sweep % 2 else size - 1 - step
-            row, edges, since, shortened = distances[node], lengths[node], visited[node], 0
-            for other in range(size):
-                length = edges[other]
-                if (length <= row[other]) & (length < np.inf) & (changed[other] >= since):
-                    onward = distances[other]
-                    for target in range(size):
-                        through, known = length + onward[target], row[target]
-                        shortened += through < known
-                        row[target] = through if through < known else known
-            clock += 1
-            visited[node] = clock
-            if shortened:
-                changed[node], settled = clock, False
-    return distances
+    for first in range(0, size, _LANES):
+        for lane in range(_LANES):
+            pivot = min(first + lane, size - 1)
+            for j in range(size):
+                pivots[lane, j] = distances[pivot, j] if j < pivot else distances[j, pivot]
+            pivots[lane, pivot] = 0
+            for earlier in range(lane):
+                length = pivots[earlier, pivot]
+                for j in range((size + _LANES - 1) // _LANES * _LANES):
+                    through, known = length + pivots[earlier, j], pivots[lane, j]
+                    pivots[lane, j] = through if through < known else known
+        for i in range(size):
+            for j in range((i + _LANES - 1) // _LANES * _LANES):
+                known = distances[i, j]
+                for lane in range(_LANES):
+                    through = pivots[lane, i] + pivots[lane, j]
+                    known = through if through < known else known
+                distances[i, j] = known
 
 
 @jit
-def _neighbour_efficiency(roots: np.ndarray) -> np.ndarray:
+def _neighbour_efficiency(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    roots: np.ndarray,
+    lengths: np.ndarray,
+    distances: np.ndarray,
+    pivots: np.ndarray,
+    sums: np.ndarray,
+) -> None:
     """Per region, the sum over pairs of neighbours of their links to it over their distance."""
-    sums = np.zeros(len(roots))
-    for node in range(len(roots)):
-        near = np.nonzero(roots[node])[0]
-        lengths = np.empty((len(near), len(near)))
-        for a in range(len(near)):
-            for b in range(len(near)):
-                lengths[a, b] = 1 / abs(roots[near[a], near[b]])
-        distances = _relax(lengths)
+    for node in range(len(sums)):
+        near, links = neighbours[starts[node] : starts[node + 1]], roots[starts[node] :]
         for a in range(len(near)):
             for b in range(a):
-                sums[node] += 2 * roots[node, near[a]] * roots[node, near[b]] / distances[a, b]
-    return sums
+                distances[a, b] = lengths[near[a], near[b]]
+        _shorten(distances, pivots, len(near))
+        total = 0.0
+        for a in range(len(near)):
+            for b in range(a):
+                total += links[a] * links[b] / distances[a, b]
+        sums[node] = 2 * total
 
 
 @jit
