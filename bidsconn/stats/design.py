@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 
 # The positions of the training people, and of the test people.
 TrainTest = tuple[np.ndarray, np.ndarray]
+# Permutations are drawn so many values at a time, which stay in the processor's cache.
+BATCH_VALUES = 2**17
 
 
 class Design:
@@ -210,7 +211,8 @@ class Design:
         array of shape (n, ...)
         """
         flat = values.reshape(self.n, -1)
-        return (flat - self.basis @ (self.basis.T @ flat)).reshape(values.shape)
+        fitted = self.basis @ (self.basis.T @ flat)
+        return np.subtract(flat, fitted, out=fitted).reshape(values.shape)
 
     def adjust(self, values: np.ndarray, train: ArrayLike) -> np.ndarray:
         """Regress out the mean, sites and covariates as fitted on training people alone.
@@ -243,7 +245,8 @@ class Design:
         Returns
         -------
         rotation : array of shape (n, n_rows)
-            The adjusted rows are ``rotation.T @ values``.
+            The adjusted rows are ``rotation.T @ values``. It grows with the square of the people,
+            which `rotate` and `rotated` do not.
         blocks : Design
             The exchangeability blocks of those rows. Use its `permutations`.
 
@@ -252,7 +255,12 @@ class Design:
         Winkler et al. (2014). Permutation inference for the general linear model. NeuroImage 92,
         381-397.
         """
-        return self.rotate(np.eye(self.n)).T, self._rotation[1]
+        return self.rotate(np.eye(self.n)).T, self.rotated
+
+    @property
+    def rotated(self) -> Design:
+        """The exchangeability blocks of the rows that `rotate` gives."""
+        return self._rotation[1]
 
     def rotate(self, values: np.ndarray) -> np.ndarray:
         """Apply the transform of `exchangeable`, in time that is linear in the number of people.
@@ -273,7 +281,7 @@ class Design:
             return self.residualize, Design(self.n, sites=self.sites, families=self.families)
         if self.has_families:
             parts, design = self._family_parts()
-            return lambda values: design.rotate(parts @ values), design._rotation[1]
+            return lambda values: design.rotate(parts @ values), design.rotated
         kept = np.delete(np.arange(self.n), _pivots(self.basis))
         vectors, cosines, _ = np.linalg.svd(self.basis[kept], full_matrices=False)
         stretched = vectors * (1 / np.sqrt(1 - cosines**2) - 1)
@@ -294,14 +302,17 @@ class Design:
         from scipy.linalg import helmert
         from scipy.sparse import csr_array
 
-        parts, kinds = np.zeros((self.n, self.n)), np.zeros(self.n, int)
-        for members in self._members:
-            parts[np.ix_(members, members)] = helmert(len(members), full=True)
-            kinds[members[0]] = len(members)
+        parts, kinds = csr_array((self.n, self.n)), np.zeros(self.n, int)
+        for members in self._by_size:
+            count, size = members.shape
+            cells = np.repeat(members, size, axis=1).ravel(), np.tile(members, size).ravel()
+            weights = np.tile(helmert(size, full=True).ravel(), count)
+            parts += csr_array((weights, cells), shape=parts.shape)
+            kinds[members[:, 0]] = size
         columns = (parts @ self.matrix).round(12)
         covariates = np.hstack([columns * (kinds == kind)[:, None] for kind in np.unique(kinds)])
         sites = kinds * len(self.site_names) + self.sites
-        return csr_array(parts), Design(self.n, covariates, sites=sites)
+        return parts, Design(self.n, covariates, sites=sites)
 
     # Permuting
 
@@ -324,26 +335,39 @@ class Design:
         """
         orders = np.empty((count, self.n), np.intp)
         for block in self._blocks:
-            shuffled = rng.permuted(np.tile(np.arange(len(block)), (count, 1)), axis=1)
-            moved = block[shuffled]
-            if block.shape[1] > 1:
-                places = (self.sites[block[0]] + rng.random(moved.shape)).argsort(axis=2)
-                moved = np.take_along_axis(moved, places, axis=2)
-            orders[:, block.ravel()] = moved.reshape(count, -1)
+            people, step = block.ravel(), max(1, BATCH_VALUES // block.size)
+            batches = [orders[start : start + step] for start in range(0, count, step)]
+            for batch in batches:
+                shuffled = np.tile(np.arange(len(block)), (len(batch), 1))
+                rng.permuted(shuffled, axis=1, out=shuffled)
+                batch[:, people] = block.take(shuffled, axis=0).reshape(len(batch), -1)
+            for batch in batches if block.shape[1] > 1 else ():
+                keys = self.sites[block[0]] + rng.random((len(batch), *block.shape))
+                moved = np.take_along_axis(batch[:, block], keys.argsort(axis=2), axis=2)
+                batch[:, people] = moved.reshape(len(batch), -1)
         return orders
 
     @cached_property
-    def _members(self) -> list[np.ndarray]:
+    def _lined_up(self) -> tuple[np.ndarray, np.ndarray]:
+        """The people by family and then by site, and where each family starts among them."""
         order = np.lexsort((self.sites, self.families))
-        return np.split(order, np.cumsum(np.bincount(self.families))[:-1])
+        return order, np.flatnonzero(np.diff(self.families[order], prepend=-1))
+
+    @cached_property
+    def _by_size(self) -> list[np.ndarray]:
+        """An array of (families, members) for each size of family."""
+        (order, starts), sizes = self._lined_up, np.bincount(self.families)
+        return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
 
     @cached_property
     def _blocks(self) -> list[np.ndarray]:
         """Arrays of (families, members) whose rows may trade places."""
-        blocks = defaultdict(list)
-        for members in self._members:
-            blocks[tuple(self.sites[members])].append(members)
-        return [np.array(block) for block in blocks.values()]
+        blocks = []
+        for members in self._by_size:
+            members = members[np.lexsort(self.sites[members].T)]
+            differs = np.diff(self.sites[members], axis=0).any(axis=1)
+            blocks += np.split(members, 1 + np.flatnonzero(differs))
+        return sorted(blocks, key=lambda block: self.families[block[0, 0]])
 
     # Splitting
 
@@ -388,14 +412,15 @@ class Design:
         train, test : arrays of int
         """
         ranks = self._ranks(rng, labels, 2)
-        total = len(self._members)
+        total = int(self.families.max()) + 1
         held = int(np.clip(round(test_share * total), 1, total - 1))
         chosen = ((np.arange(held) + rng.random()) * total / held).astype(int)
         return _split(np.isin(ranks, chosen))
 
     def _ranks(self, rng: np.random.Generator, labels: ArrayLike | None, least: int) -> np.ndarray:
         """Line families up by label and site, at random within those; give each person's place."""
-        first = np.array([members[0] for members in self._members])
+        people, starts = self._lined_up
+        first = people[starts]
         if len(first) < least:
             unit = "families" if self.has_families else "people"
             raise Skip(f"{len(first)} {unit} cannot be split into {least} parts")

@@ -394,7 +394,7 @@ def wiring_test(sc: np.ndarray, fc: np.ndarray, design: Design, context: Context
         return OwnWiring()
     sides = _Residuals(sc, _log_scale(sc)), _Residuals(fc)
     design = _with_level(design, sides[0].levels)
-    rows = design.exchangeable()[1]
+    rows = design.rotated
     sums, (matches, structure, function) = _products(*sides, sc.shape, design, context)
     raw_products, raw_sc_squares, raw_fc_squares, sc_sizes, fc_sizes = sums
     # What rounding leaves of a side in which people do not differ is no variation.

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -93,3 +95,15 @@ def test_a_kernel_test_in_the_residual_subspace_keeps_its_level(twins):
         null = [(k * m[np.ix_(o, o)]).sum() for o in blocks.permutations(39, rng)]
         rejections += permutation_p((k * m).sum(), null) <= 0.05
     assert rejections <= 18
+
+
+def test_a_large_cohort_of_families_is_rotated_and_permuted_in_little_memory():
+    rng, n = np.random.default_rng(0), 20_000
+    design = Design(n, rng.normal(size=n), families=rng.integers(n, size=n) % (n // 2 + 7))
+    tracemalloc.start()
+    rows, order = design.rotate(design.covariates), design.permutations(1, rng)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e8 and rows.shape == (design.rotated.n, 1) and np.allclose(rows, 0)
+    pairs = np.unique(np.c_[design.families, design.families[order]], axis=0)
+    assert len(pairs) == design.families.max() + 1
