@@ -147,8 +147,6 @@ def open_cohort(
     inventory = take_inventory(root, datasets, settings)
     studies = load_studies(root, datasets, inventory, settings, lenders)
     runners = [stored.runner for stored in studies]
-    for runner in runners:
-        runner.scratch = None  # the folder is only read
     chosen = _only_match(runners, {"task": task, "ses": session}, output)
     for fault in (*inventory.faults, *chosen.study.faults):
         log.warning("%s", fault)

@@ -78,10 +78,11 @@ class Context:
         items : iterable
             The tasks.
         description : str
-            The label of a progress bar. Without one, no bar is shown.
+            What the display of progress calls these tasks. Without one, they are not counted.
         threads : bool
             Use threads, which spares starting processes and copying results. Right for a function
-            that spends its time in NumPy or `jit` code.
+            that spends its time in NumPy or `jit` code on arrays that all tasks share. It is then
+            not sent to a Dask cluster, and nor is any function that holds over 32 MB of arrays.
 
         Returns
         -------
@@ -110,7 +111,7 @@ class Context:
         count : int
             How many people, say, there are.
         description : str
-            The label of a progress bar.
+            What the display of progress calls these tasks.
         max_size : int, optional
             The most positions in a chunk, to bound a task's memory.
 

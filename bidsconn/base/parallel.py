@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bidsconn.base.errors import BidsconnError, ExitCode, UsageError
+from bidsconn.base.progress import leave_run, track
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -34,9 +35,11 @@ R = TypeVar("R")
 
 CONNECT_SECONDS = 10
 TASKS_IN_FLIGHT = 16  # per worker, so that results that wait their turn cannot fill the memory
+DASK_TASKS_IN_FLIGHT = 1024
+# A function goes to every Dask worker. One that holds more than this in arrays stays here.
+MOST_SENT_BYTES = 32 * 1024**2
 
 _worker = threading.local()
-_bar_is_shown = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,17 @@ class Workers:
         *,
         threads: bool = False,
     ) -> Iterator[R]:
-        """Yield results in order. A map inside a task runs serially."""
+        """Yield results in order. A map inside a task runs serially.
+
+        Work on large shared arrays, which is what `threads` are for, is not sent to Dask.
+        """
         tasks = list(items)
         if getattr(_worker, "busy", False):
             return map(function, tasks)
         n_workers = min(self.nprocs, len(tasks))
         results: Iterator[R]
-        if self.scheduler:
-            results = _dask_map(self.scheduler, function, tasks)
+        if self.scheduler and not threads and (sent := _pickled_if_small(function)):
+            results = _dask_map(self.scheduler, sent, tasks)
         elif n_workers > 1:
             results = _local_map(function, tasks, n_workers, threads)
         else:
@@ -87,31 +93,6 @@ def single_threaded() -> Iterator[None]:
 
     with threadpool_limits(1):
         yield
-
-
-def track(items: Iterator[T], total: int, description: str) -> Iterator[T]:
-    """Yield the items under a progress bar, on a terminal. A bar inside another is not drawn."""
-    is_wanted = bool(description) and sys.stderr.isatty()
-    if not is_wanted or not _bar_is_shown.acquire(blocking=False):
-        yield from items
-        return
-    from rich import progress
-    from rich.console import Console
-
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        auto_refresh=False,  # no drawing thread, which would not survive a fork
-        transient=True,
-    )
-    try:
-        with bar:
-            yield from bar.track(items, total, description=description)
-    finally:
-        _bar_is_shown.release()
 
 
 def _local_map(
@@ -151,6 +132,7 @@ def _start_worker(function: Callable[[Any], Any], tasks: list[Any]) -> None:
 
 def _start_process(function: Callable[[Any], Any], tasks: list[Any]) -> None:
     _start_worker(function, tasks)
+    leave_run()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, with no traceback
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
@@ -166,24 +148,38 @@ def _run_position(position: int) -> Any:
     return _worker.function(_worker.tasks[position])
 
 
-def _dask_map(address: str, function: Callable[[T], R], tasks: list[T]) -> Iterator[R]:
-    """Dask runs the tasks of a lost worker again on another. Only this map opens a port."""
+def _pickled_if_small(function: Callable[[T], R]) -> bytes | None:
     try:
         import cloudpickle
-        from distributed import KilledWorker
+        import distributed  # noqa: F401
     except ImportError:
         remedy = "Install bidsconn with its extra [dask]."
         raise UsageError("--scheduler needs Dask", remedy) from None
 
+    arrays: list[pickle.PickleBuffer] = []  # which are measured without being copied
+    cloudpickle.dumps(function, protocol=5, buffer_callback=arrays.append)
+    is_small = sum(memoryview(array).nbytes for array in arrays) <= MOST_SENT_BYTES
+    return cloudpickle.dumps(function) if is_small else None
+
+
+def _dask_map(address: str, pickled_function: bytes, tasks: list[T]) -> Iterator[Any]:
+    """Dask runs the tasks of a lost worker again on another. Only this map opens a port."""
+    import cloudpickle
+    from distributed import KilledWorker
+
     client = _dask_client(address)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        # As a task's result, the function and its arrays reach each worker once, and survive any.
-        pickled_function = cloudpickle.dumps(function)
+    pending: deque[Any] = deque()
+    with _sending():
+        # As a task's result, the function reaches each worker once, and survives any.
         shared = client.submit(pickle.loads, pickled_function, pure=False)
-        pickled_tasks = [cloudpickle.dumps(task) for task in tasks]
-        pending = deque(client.map(_run_pickled, pickled_tasks, function=shared, pure=False))
     try:
+        for task in tasks:
+            with _sending():
+                pending.append(
+                    client.submit(_run_pickled, cloudpickle.dumps(task), shared, pure=False)
+                )
+            if len(pending) > DASK_TASKS_IN_FLIGHT:
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     except KilledWorker:
@@ -192,6 +188,13 @@ def _dask_map(address: str, function: Callable[[T], R], tasks: list[T]) -> Itera
         raise BidsconnError(cause, remedy, code=ExitCode.TEMPORARY) from None
     finally:
         client.cancel(list(pending))
+
+
+@contextmanager
+def _sending() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
 
 
 def _run_pickled(task: bytes, function: Callable[[Any], R]) -> R:

@@ -150,6 +150,8 @@ class Analysis:
         The questions that its findings vote on, which are left open if it fails. By default, all.
     order : int
         Analyses run, and are reported, from the lowest to the highest.
+    cost : float
+        Its usual time, where ``coupling``'s is 1. It serves only to estimate the time left.
     overview : callable or str, optional
         ``(sc, fc, regions, context) -> Finding | None``: a quick test of one person's two
         matrices, which opens their report whichever analyses are chosen.
@@ -184,6 +186,7 @@ class Analysis:
     within_person: Collection[str] = ()
     topics: Collection[str] = TOPICS
     order: int = 100
+    cost: float = 1
     overview: Function | None = None
     apply: Function | None = None
     choose_needs: Function | None = None

@@ -44,6 +44,10 @@ class Runner:
         """What analyses are lent."""
         return Context(self.study.choices.random_seed, self.workers)
 
+    def step_of(self, analysis: str) -> Hashable:
+        """What stands for an analysis of this study in the plan of a run."""
+        return analysis, *self.study.entities.items()
+
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """What `compute` returns the first time that `key` is asked for."""
         if key not in self._cache:

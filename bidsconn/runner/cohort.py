@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bidsconn.base import progress
 from bidsconn.base.edges import to_edges
 from bidsconn.base.errors import Skip, UsageError, suggest
 from bidsconn.base.parallel import single_threaded
@@ -645,7 +646,8 @@ class Cohort(CohortData):
 
     def _analyse(self, analysis: Analysis, options: Any) -> Result:
         context = self._runner.context
-        with single_threaded():
+        step = progress.step(self._runner.step_of(analysis.name), analysis.name)
+        with single_threaded(), step:
             if analysis.level == "participant":
                 result = gather(analysis, self, options, context)
             else:

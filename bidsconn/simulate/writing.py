@@ -17,7 +17,7 @@ from bidsconn.atlases.stored import write_atlas
 from bidsconn.base.disk import read_json, write_json
 from bidsconn.base.edges import to_edges, to_matrix
 from bidsconn.base.errors import BidsconnError, ExitCode, UsageError, owned_by_another
-from bidsconn.base.parallel import track
+from bidsconn.base.progress import track
 from bidsconn.base.version import __version__
 from bidsconn.files import tsv
 from bidsconn.model.inputs import Matrix, Series

@@ -49,6 +49,7 @@ PLUMBING = (
     "base.disk",
     "base.errors",
     "base.parallel",
+    "base.progress",
     "base.version",
     "cli",
     "model.settings",
@@ -59,6 +60,7 @@ PLUMBING = (
     "runner.result",
     "store.dataset",
     "store.manifest",
+    "store.spool",
 )
 _PLUMBING_PREFIXES = tuple(f"bidsconn.{name}." for name in PLUMBING)
 # A module that uses one of these names what it imports as it runs, so its whole package counts.

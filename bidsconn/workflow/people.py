@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -25,6 +26,7 @@ from bidsconn.model.runs import Run
 from bidsconn.plugin.records import resolve
 from bidsconn.plugin.registry import installed
 from bidsconn.store.items import read_matrix, read_run
+from bidsconn.store.spool import Spool
 from bidsconn.store.steps import SERIES, Entry
 from bidsconn.store.versions import code_version
 
@@ -90,11 +92,12 @@ def _scope(entry: Entry) -> Scope:
 
 
 def read_people(
-    root: Path, members: Members, in_memory: Items | None = None
+    root: Path, members: Members, in_memory: Items | None = None, spool: Spool | None = None
 ) -> tuple[Atlas, list[Person]]:
     """The atlas of some people's entries, and the people, whose data are read when first used.
 
-    `in_memory` holds any series and matrices that need not be read again.
+    `in_memory` holds any series and matrices that need not be read again. What is read is
+    kept in `spool`.
     """
     entries = [entry for own in members.values() for entry in own]
     atlas, headers = _atlas_and_headers(root, entries)
@@ -105,6 +108,8 @@ def read_people(
         if item.atlas.regions.names == regions.names
     }
     people = [_person(root, id, own, regions, headers, aligned) for id, own in members.items()]
+    if spool:
+        people = [_spooled(one, members[one.id], len(regions), spool) for one in people]
     return atlas, people
 
 
@@ -174,6 +179,18 @@ def _person(
         return Person(id, session, matrices=matrices, volumes=fc_volumes(entries))
     load_runs = partial(_read_runs, root, runs, regions, in_memory)
     return Person(id, session, load_runs, _present(runs, regions, headers), matrices)
+
+
+def _spooled(person: Person, entries: list[Entry], n_regions: int, spool: Spool) -> Person:
+    matrices = {
+        name: replace(stored, load=spool.keeping(stored.load, n_regions**2))
+        for name, stored in person.matrices.items()
+    }
+    if not person.load_runs:
+        return replace(person, matrices=matrices)
+    runs = [entry for entry in entries if entry.is_series]
+    n_values = (total_volumes(runs) or 0) * n_regions + sum(run.censored or 0 for run in runs)
+    return replace(person, matrices=matrices, load_runs=spool.keeping(person.load_runs, n_values))
 
 
 def _present(

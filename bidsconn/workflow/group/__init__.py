@@ -11,6 +11,7 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
+from bidsconn.base import progress
 from bidsconn.base.entities import as_label
 from bidsconn.base.errors import BidsconnError, DataError, ExitCode, Skip, UsageError, exit_code
 from bidsconn.model.settings import Settings
@@ -32,6 +33,11 @@ log = logging.getLogger("bidsconn")
 
 def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
     """Run the group level, and return its exit code."""
+    with progress.whole_run():
+        return _run(bids_dir, output, settings)
+
+
+def _run(bids_dir: Path, output: Path, settings: Settings) -> int:
     root = output.absolute()
     datasets = find_datasets(bids_dir, settings.datasets, output, follow_links=True)
     name = _name_of_run(settings.label)
@@ -52,7 +58,7 @@ def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
             if warning := lenders.complete_stored(root, atlas):
                 log.warning("%s", warning)
         require_own_images(lenders, root)
-        studies = load_studies(root, datasets, inventory, settings)
+        studies = load_studies(root, datasets, inventory, settings, scratch=root)
         report_errors(fault for stored in studies for fault in stored.study.faults)
         require_used_factors(settings)
         _require_someone(studies)

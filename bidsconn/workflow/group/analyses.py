@@ -6,10 +6,12 @@ import logging
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
+from bidsconn.base import progress
 from bidsconn.base.disk import fingerprint, write_json
-from bidsconn.base.errors import Confounded, Skip, explain, some
+from bidsconn.base.errors import BidsconnError, Confounded, Skip, explain, some
 from bidsconn.model.result import Finding
 from bidsconn.model.settings import Settings
 from bidsconn.plugin.records import Analysis
@@ -48,6 +50,14 @@ class GroupRun:
     def analyse(self) -> None:
         """Run what was asked for. What was not is reported too, if its stored result holds."""
         analyses = sorted(installed().analyses.values(), key=lambda analysis: analysis.order)
+        costs = {}
+        for stored, analysis in product(self.studies, analyses):
+            key = self._key(stored, analysis)
+            if self._is_current(key, stored, figures=self._draws(analysis)):
+                self.current.add(key)
+            elif self._is_asked(analysis):
+                costs[stored.runner.step_of(analysis.name)] = _cost(stored, analysis)
+        progress.plan(costs)
         for stored in self.studies:
             _log_people(stored)
             sections = [self._section(stored, analysis) for analysis in analyses]
@@ -99,22 +109,32 @@ class GroupRun:
 
     def _section(self, stored: StoredStudy, analysis: Analysis) -> Section | None:
         """The stored result if it holds, else a new one if the analysis was asked for."""
-        staging = self.manifest.staging
-        folder = staging / "group" / analysis.name
-        to = Destination(staging, folder, self.entities_of(stored), stored.study.atlas)
-        key = to.relative(to.index)
-        is_asked = not self.settings.analyses or analysis.name in self.settings.analyses
-        figures = is_asked and not self.settings.no_reports
-        if self._is_current(key, stored, figures=figures):
+        key, is_asked = self._key(stored, analysis), self._is_asked(analysis)
+        if key in self.current:
             log.log(logging.INFO if is_asked else logging.DEBUG, "  %s: up to date", analysis.name)
-            self.current.add(key)
             return Section.read(self.manifest.root / key)
         if not is_asked:
             return None
-        section = _attempt(to, stored, analysis, figures=figures)
+        to = self._destination(stored, analysis)
+        section = _attempt(to, stored, analysis, figures=self._draws(analysis))
         if section.status == "done":
             self._commit_result(key, stored, section, to.written)
         return section
+
+    def _is_asked(self, analysis: Analysis) -> bool:
+        return not self.settings.analyses or analysis.name in self.settings.analyses
+
+    def _draws(self, analysis: Analysis) -> bool:
+        return self._is_asked(analysis) and not self.settings.no_reports
+
+    def _destination(self, stored: StoredStudy, analysis: Analysis) -> Destination:
+        staging = self.manifest.staging
+        folder = staging / "group" / analysis.name
+        return Destination(staging, folder, self.entities_of(stored), stored.study.atlas)
+
+    def _key(self, stored: StoredStudy, analysis: Analysis) -> str:
+        to = self._destination(stored, analysis)
+        return to.relative(to.index)
 
     def _is_current(self, key: str, stored: StoredStudy, *, figures: bool) -> bool:
         steps = self.manifest.under(key)
@@ -169,12 +189,22 @@ def _log_people(stored: StoredStudy) -> None:
         log.debug("%s is left out: %s", id, reason)
 
 
+def _cost(stored: StoredStudy, analysis: Analysis) -> float:
+    """Its share of the run's time; none if the data will not allow it."""
+    try:
+        cohort = Cohort(stored.runner, set(analysis.needs) - {"phenotype"})
+    except BidsconnError:
+        return 0
+    return analysis.cost * len(cohort) * len(cohort.regions) ** 2
+
+
 def _attempt(to: Destination, stored: StoredStudy, analysis: Analysis, *, figures: bool) -> Section:
     """Run and write one analysis. Whatever goes wrong costs only that analysis."""
     name = analysis.name
     start = time.process_time()
     try:
-        section = _run(to, stored, analysis, figures=figures)
+        with progress.step(stored.runner.step_of(name), name):
+            section = _run(to, stored, analysis, figures=figures)
     except Skip as skip:
         log.info("  %s: skipped, as %s", name, skip)
         section = Section(name, analysis.description, "skipped", str(skip))

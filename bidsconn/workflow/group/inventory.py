@@ -14,6 +14,7 @@ from bidsconn.atlases.resolve import atlas_names
 from bidsconn.base.disk import has_content
 from bidsconn.base.entities import Selection, as_label
 from bidsconn.base.errors import BidsconnError, DataError, ExitCode, UsageError, some
+from bidsconn.base.progress import track
 from bidsconn.files.exclusions import Exclusions, read_exclusions
 from bidsconn.functional.strategies import is_denoised_as
 from bidsconn.model.settings import Settings
@@ -92,7 +93,7 @@ def take_inventory(root: Path, datasets: Datasets, settings: Settings) -> Invent
         excluded = read_exclusions(Path(settings.exclude), known, settings.id_column)
     labels = choose_participants([root], settings.participant_label)
     audit = _Audit(root, datasets, is_selected, excluded)
-    for label in labels:
+    for label in track(labels, len(labels), "Checking the files"):
         manifest = Manifest.read(root, f"sub-{label}")
         if _is_stray(manifest, label, datasets):
             log.warning("%s is passed over: it holds no results of that name", root / manifest.id)

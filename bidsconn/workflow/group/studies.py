@@ -26,6 +26,7 @@ from bidsconn.plugin.registry import installed
 from bidsconn.runner.cache import Runner
 from bidsconn.runner.cohort import Cohort
 from bidsconn.runner.configure import part_of, require_sc, workers_of
+from bidsconn.store.spool import Spool
 from bidsconn.workflow.discovery import Datasets
 from bidsconn.workflow.group.comparability import check_comparable, require_alike, usual_processing
 from bidsconn.workflow.group.inventory import Inventory
@@ -75,13 +76,15 @@ def load_studies(
     inventory: Inventory,
     settings: Settings,
     lenders: Lenders | None = None,
+    scratch: Path | None = None,
 ) -> list[StoredStudy]:
     """The studies, those with both FC and SC first, and the larger before the smaller.
 
-    `lenders` complete their atlases, where that has not been done in the folder.
+    `lenders` complete their atlases, where that has not been done in the folder. `scratch` is the
+    folder for working files; by default the system's.
     """
     phenotypes = read_tables(datasets, inventory, settings)
-    load = partial(_load, root, inventory, phenotypes, settings, lenders)
+    load = partial(_load, root, inventory, phenotypes, settings, lenders, Spool(scratch))
     scopes = _scopes(inventory, selection_of(settings))
     loaded = _try_each(
         (f"{scope} is left out", partial(load, scope, members)) for scope, members in scopes.items()
@@ -147,6 +150,7 @@ def _load(
     phenotypes: Phenotypes,
     settings: Settings,
     lenders: Lenders | None,
+    spool: Spool,
     scope: Scope,
     members: Members,
 ) -> StoredStudy | None:
@@ -164,7 +168,7 @@ def _load(
         return None
 
     table = table.loc[list(members)]
-    atlas, people = read_people(root, members)
+    atlas, people = read_people(root, members, spool=spool)
     atlas, warning = lenders.complete(atlas) if lenders else (atlas, "")
     if warning:
         log.warning("%s", warning)
@@ -198,7 +202,7 @@ def _load(
         settings.random_seed,
     )
     remaining = {person.id: members[person.id] for person in study.people}
-    return StoredStudy(scope, Runner(study, workers, root), remaining, made_from)
+    return StoredStudy(scope, Runner(study, workers, spool.folder), remaining, made_from)
 
 
 def _absent(inventory: Inventory, members: Members) -> dict[str, str]:

@@ -1,0 +1,81 @@
+import io
+import logging
+import sys
+
+import pytest
+
+from bidsconn.base import progress
+from bidsconn.base.parallel import Workers
+
+
+@pytest.fixture
+def wait(monkeypatch, caplog):
+    """Lets seconds pass on the clock that progress reads."""
+    now = [0.0]
+    monkeypatch.setattr(progress, "monotonic", lambda: now[0])
+    caplog.set_level(logging.INFO, "bidsconn")
+
+    def wait(seconds):
+        now[0] += seconds
+
+    return wait
+
+
+def test_finished_steps_give_the_pace_of_the_others(wait):
+    with progress.whole_run() as run:
+        wait(100)  # before the plan, which says nothing of the pace
+        progress.plan({"a": 1, "b": 3, "c": 2})
+        assert run.seconds_left is None
+        with progress.step("a", "a"):
+            wait(10)
+        assert run.seconds_left == pytest.approx(50)
+        with progress.step("b", "b"):
+            wait(12)
+            assert run.seconds_left == pytest.approx(38)
+            wait(58)  # 80 s for a cost of 4 so far
+            assert run.seconds_left == pytest.approx(40)
+
+
+def test_a_step_inside_another_counts_once_and_a_skipped_one_not_at_all(wait):
+    with progress.whole_run() as run:
+        progress.plan({"outer": 1, "inner": 1, "skipped": 50, "last": 4})
+        with progress.step("outer", "outer"):
+            with progress.step("inner", "inner"):
+                wait(10)
+            wait(10)
+        with progress.step("inner", "inner"):
+            pass
+        with pytest.raises(KeyError), progress.step("skipped", "skipped"):
+            raise KeyError
+        assert run.seconds_left == pytest.approx(40)
+
+
+def test_without_a_terminal_there_are_a_few_plain_lines(wait, caplog):
+    for _ in Workers().imap(lambda _: wait(10), range(1000), "Participants"):
+        pass
+    assert caplog.messages[0] == "[30 s so far, about 2.8 h left] Participants, 3 of 1,000"
+    assert 20 < len(caplog.messages) < 100
+
+
+def test_a_short_run_prints_no_line(wait, caplog):
+    assert list(progress.track(map(wait, [5, 5]), 2, "Participants")) == [None, None]
+    assert not caplog.messages
+
+
+def test_a_terminal_shows_one_bar_for_every_map(wait, caplog, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setenv("TERM", "xterm")
+    with progress.whole_run():
+        progress.plan({"a": 1, "b": 1})
+        for name in "ab":
+            with progress.step(name, name):
+                list(Workers().imap(wait, [60, 60], f"[red]{name}"))
+    shown = terminal.getvalue()
+    assert "about 3 min left  [red]a, 1 of 2" in shown
+    assert "about 1 min left  [red]b, 1 of 2" in shown
+    assert shown.count("\x1b[?25l") == 1  # the cursor is hidden as a bar starts
+    assert not caplog.messages
