@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from bidsconn.base.compiled import jit
@@ -11,7 +13,7 @@ from bidsconn.stats.permutation import Statistics, permutation_test
 
 # Sums in single precision that differ by less than this are ties.
 ROUNDING = 1e-5
-_BLOCK = 128
+_COLUMNS = 256
 
 
 def unit_residuals(values: np.ndarray, design: Design) -> np.ndarray:
@@ -66,16 +68,20 @@ def correlation_test(
     """
     x, y = unit_residuals(x, design), unit_residuals(y, design)
     r = np.clip(np.einsum("ij,ij->j", x, y), -1, 1)
-    towards = x * np.where(r < 0, -1, 1)
+    towards, y = (x * np.where(r < 0, -1, 1)).astype(np.float32), y.astype(np.float32)
+    # People stay within their sites, so only the covariates can explain permuted residuals.
+    within = Design(design.n, sites=design.sites).residualize(design.basis)
+    vectors, lengths, _ = np.linalg.svd(within, full_matrices=False)
+    basis = vectors[:, lengths > 0.5].T.astype(np.float32)
 
     def draw(draws: slice, columns: np.ndarray) -> np.ndarray:
-        some = orders[draws]
-        moved = np.ascontiguousarray(y[:, columns], np.float32)
-        products = permuted_products(towards[:, columns], moved, some)
-        if design.covariates.size == 0:
+        some, moved = orders[draws], y.take(columns, axis=1)
+        products = permuted_products(towards.take(columns, axis=1), moved, some)
+        if not len(basis):
             return products
-        left, back = np.ones_like(products), some.argsort(axis=1)
-        for vector in design.basis.T.astype(np.float32):
+        left, back = np.ones_like(products), np.empty_like(some)
+        np.put_along_axis(back, some, np.arange(design.n), axis=1)
+        for vector in basis:
             left -= (vector[back] @ moved) ** 2
         return products / np.sqrt(np.maximum(left, ROUNDING))
 
@@ -95,23 +101,33 @@ def permuted_products(x: np.ndarray, y: np.ndarray, orders: np.ndarray) -> np.nd
     -------
     array of shape (n_orders, n_columns)
     """
-    x, y = np.ascontiguousarray(x, np.float32), np.ascontiguousarray(y, np.float32)
-    return _permuted_products(x, y, np.ascontiguousarray(orders, np.intp))
+    # Four people are added at a time, so rows of zeros make up their number.
+    n, spare = len(x), -len(x) % 4
+    places = np.zeros((len(orders), n + spare), np.uint32)
+    places[:, :n] = orders
+    parts = [np.empty((len(orders), 0), np.float32)]
+    for start in range(0, x.shape[1], _COLUMNS):
+        some = slice(start, start + _COLUMNS)
+        left, right = np.zeros((2, n + spare, x[:, some].shape[1]), np.float32)
+        left[:n], right[:n] = x[:, some], y[:, some]
+        parts.append(np.zeros((len(orders), left.shape[1]), np.float32))
+        _add_products(left, right, places, parts[-1])
+    return np.hstack(parts)
 
 
 @jit
-def _permuted_products(x: np.ndarray, y: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    sums = np.zeros((len(orders), x.shape[1]), np.float32)
-    for start in range(0, x.shape[1], _BLOCK):
-        stop = start + _BLOCK
-        left, right = x[:, start:stop].copy(), y[:, start:stop].copy()
+def _add_products(x: np.ndarray, y: np.ndarray, orders: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(0, len(x), 4):
         for draw in range(len(orders)):
-            total = sums[draw, start:stop]
-            for person in range(len(x)):
-                partner = orders[draw, person]
-                for column in range(len(total)):
-                    total[column] += left[person, column] * right[partner, column]
-    return sums
+            a, b, c, d = (
+                orders[draw, i],
+                orders[draw, i + 1],
+                orders[draw, i + 2],
+                orders[draw, i + 3],
+            )
+            for j in range(x.shape[1]):
+                first = x[i, j] * y[a, j] + x[i + 1, j] * y[b, j]
+                sums[draw, j] += first + x[i + 2, j] * y[c, j] + x[i + 3, j] * y[d, j]
 
 
 def median_distance(distances: np.ndarray) -> float:
@@ -144,9 +160,15 @@ def gaussian_features(points: np.ndarray, width: float) -> np.ndarray:
     array of shape (n_points, n_features)
         The rows' inner products are the kernel. Columns are in order of falling eigenvalue.
     """
-    values, vectors = np.linalg.eigh(np.exp(-((np.subtract.outer(points, points) / width) ** 2)))
-    kept = values > 1e-10 * values[-1]
-    return (vectors[:, kept] * np.sqrt(values[kept]))[:, ::-1]
+    # The kernel has a low rank, so a pivoted Cholesky factor needs only a few of its columns.
+    factor, left = np.empty((len(points), 0)), np.ones(len(points))
+    while left.max() > 1e-12:
+        pivot = left.argmax()
+        column = np.exp(-(((points - points[pivot]) / width) ** 2)) - factor @ factor[pivot]
+        factor = np.c_[factor, column / np.sqrt(left[pivot])]
+        left -= factor[:, -1] ** 2
+    vectors, lengths, _ = np.linalg.svd(factor, full_matrices=False)
+    return (vectors * lengths)[:, lengths > 1e-5 * lengths[0]]
 
 
 def hsic(first: np.ndarray, second: np.ndarray) -> Statistics | None:
@@ -175,10 +197,57 @@ def hsic(first: np.ndarray, second: np.ndarray) -> Statistics | None:
     >>> statistic(np.arange(20)[None]).round(3)
     array([[1.]])
     """
-    x, y = _u_centred(first), _u_centred(second)
-    if x is None or y is None:
-        return None
-    return lambda orders: _inner_products(x, y, orders.astype(np.uint32))[:, None]
+    return block_hsic([(first, second)])
+
+
+def block_hsic(kernels: Iterable[tuple[np.ndarray, np.ndarray]]) -> Statistics | None:
+    """The mean `hsic` of separate groups of people, such as `matching.subcohorts`.
+
+    Each group weighs as much as it has pairs. One with a constant kernel is left out.
+
+    Parameters
+    ----------
+    kernels : iterable of pairs of arrays of shape (n_people_in_group, n_people_in_group)
+
+    Returns
+    -------
+    function or None
+        As for `hsic`. An order runs through the groups in turn, and keeps people within theirs, as
+        those of `side_by_side` do. None if no group is left.
+    """
+    groups, start = [], 0
+    for first, second in kernels:
+        x, y = _u_centred(first), _u_centred(second)
+        if x is not None and y is not None:
+            groups.append((x, y, start))
+        start += len(first)
+    weights = np.array([len(x) * (len(x) - 1) for x, _, _ in groups], float)
+
+    def statistic(orders: np.ndarray) -> np.ndarray:
+        sums = np.zeros((len(groups), len(orders)))
+        for (x, y, start), row in zip(groups, sums, strict=True):
+            _add_pairs(x, y, (orders[:, start : start + len(x)] - start).astype(np.uint32), row)
+        return np.average(sums, 0, weights)[:, None]
+
+    return statistic if groups else None
+
+
+def side_by_side(designs: Sequence[Design]) -> Design:
+    """Join the exchangeability blocks of separate groups, so that no one moves between groups.
+
+    Parameters
+    ----------
+    designs : sequence of Design
+
+    Returns
+    -------
+    Design
+        Of the groups' people in turn, without covariates.
+    """
+    sizes = [design.n for design in designs]
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    sites, families = np.hstack([(design.sites, design.families) for design in designs]) + starts
+    return Design(len(starts), sites=sites, families=families)
 
 
 def _u_centred(kernel: np.ndarray) -> np.ndarray | None:
@@ -195,15 +264,13 @@ def _u_centred(kernel: np.ndarray) -> np.ndarray | None:
 
 
 @jit
-def _inner_products(x: np.ndarray, y: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(orders))
+def _add_pairs(x: np.ndarray, y: np.ndarray, orders: np.ndarray, sums: np.ndarray) -> None:
     for draw in range(len(orders)):
         for person in range(len(x)):
             partner, total = orders[draw, person], np.float32(0)
             for other in range(person):
                 total += x[person, other] * y[partner, orders[draw, other]]
             sums[draw] += total
-    return sums
 
 
 def mutual_information(tables: np.ndarray) -> np.ndarray:

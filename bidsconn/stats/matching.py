@@ -20,6 +20,9 @@ LEAST_FAMILIES = 3
 GUIDE_FEATURES = 2000
 # With this many degrees of freedom, guarding against a harmless covariate costs little power.
 AMPLE_DOF = 60
+# Tests that visit every pair of people cut a larger cohort into `subcohorts`.
+SUBCOHORT_PEOPLE = 1500
+BLOCK_VALUES = 2**22
 
 
 def matched(design: Design, guide: np.ndarray) -> Design:
@@ -52,11 +55,47 @@ def matched(design: Design, guide: np.ndarray) -> Design:
     for family, kind in enumerate(zip(homes, sizes, strict=True)):
         kinds[kind].append(family)
     strata, size = np.empty(len(sizes), int), max(4, 0.75 * np.sqrt(len(sizes)))
-    for families in kinds.values():
-        for cell in _cells(points, np.array(families), size):
-            strata[cell] = cell[0]
+    cells = (cell for kind in sorted(kinds) for cell in _cells(points, np.array(kinds[kind]), size))
+    for number, cell in enumerate(cells):  # so strata with near numbers are alike
+        strata[cell] = number
     sites = strata[design.families] * len(design.site_names) + design.sites
     return Design(design.n, design.covariates, sites=sites, families=design.families)
+
+
+def subcohorts(design: Design, guide: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Cut a large cohort into equal parts of up to about `SUBCOHORT_PEOPLE`.
+
+    A statistic over the pairs within each part, as `dependence.block_hsic` is, takes time and
+    memory that are linear in the cohort. Families stay whole. People of one site and with similar
+    covariates go together, so that a part can be `matched` as closely as the whole could.
+
+    Parameters
+    ----------
+    design, guide
+        As for `matched`.
+    rng : numpy.random.Generator
+        Orders the people who are otherwise alike.
+
+    Returns
+    -------
+    list of arrays of int
+        The rising positions of each part's people. A smaller cohort is one part.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> [len(part) for part in subcohorts(Design(4000), rng.normal(size=(4000, 3)), rng)]
+    [1334, 1333, 1333]
+    """
+    count = ceil(design.n / SUBCOHORT_PEOPLE)
+    if count == 1:
+        return [np.arange(design.n)]
+    sizes = np.bincount(design.families)
+    strata, parts = np.empty((2, len(sizes)), int)
+    strata[design.families] = matched(design, guide).sites
+    order = np.lexsort((rng.random(len(sizes)), strata))
+    parts[order] = (sizes[order].cumsum() - sizes[order]) * count // design.n
+    return [np.flatnonzero(parts[design.families] == part) for part in np.unique(parts)]
 
 
 def influential(design: Design, guide: np.ndarray) -> np.ndarray:
@@ -169,16 +208,16 @@ def describe_adjustment(design: Design) -> str:
 
 def _relevance(covariates: np.ndarray, sites: np.ndarray, guide: np.ndarray) -> np.ndarray:
     """How far each covariate's quadratic fit explains more of the guide than chance would."""
-    n = len(sites)
+    n, guide = len(sites), sampled(guide)
     plain = Design(n, sites=sites)
-    centred = plain.residualize(sampled(guide))
-    noise = (centred**2).sum() / max(plain.dof, 1)
-    excess = []
-    for column in covariates.T:
-        curved = Design(n, column, sites=sites).with_squares()
-        explained = ((curved.basis.T @ centred) ** 2).sum()
-        excess.append(explained / (noise or 1) - (plain.dof - curved.dof))
-    return np.maximum(excess, 0.1)
+    curved = [Design(n, column, sites=sites).with_squares() for column in covariates.T]
+    total, explained, step = 0.0, np.zeros(len(curved)), ceil(BLOCK_VALUES / n)
+    for start in range(0, guide.shape[1], step):
+        centred = plain.residualize(guide[:, start : start + step].copy())
+        total += np.vdot(centred, centred)
+        explained += [((fit.basis.T @ centred) ** 2).sum() for fit in curved]
+    noise = total / max(plain.dof, 1)
+    return np.maximum(explained / (noise or 1) - [plain.dof - fit.dof for fit in curved], 0.1)
 
 
 def _cells(points: np.ndarray, members: np.ndarray, size: float) -> Iterator[np.ndarray]:

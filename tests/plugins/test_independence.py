@@ -12,7 +12,7 @@ from bidsconn import Cohort, Context, Simulation, Skip, to_edges, to_matrix
 from bidsconn.stats import Design, permutation, permutation_p
 from bidsconn.stats.dependence import hsic
 from bidsconn_plugins.independence.hsic import (
-    FeatureAdjuster,
+    Subcohort,
     kernel_tests,
     pairwise_statistics,
     pairwise_tests,
@@ -90,7 +90,7 @@ def test_pairwise_statistics_equal_those_of_the_pairs():
     rng = np.random.default_rng(2)
     x, order = rng.normal(size=(33, 3)), rng.permutation(33)
     y = x + rng.normal(0, 0.5, x.shape)
-    found = pairwise_statistics(pdist(x), pdist(y[order.argsort()]))(order[None])[0]
+    found = pairwise_statistics([pdist(x)], [pdist(y[order.argsort()])])(order[None])[0]
     kernels, bins = [], []
     for distances in (pdist(x), pdist(y)):
         kernel = rbf_kernel(distances[:, None], gamma=np.median(pdist(distances[:, None])) ** -2)
@@ -109,7 +109,8 @@ def test_a_covariate_that_bends_both_sides_is_no_dependence(twins):
         age, noise = rng.uniform(-2, 2, 40)[families], rng.normal(size=(2, 2, 40, 300))
         x, y = np.exp(age[:, None] * rng.normal(0, 0.5, (2, 1, 300))) + noise[0, :, :] / 2
         x, y = x + noise[1, 0, families], y + noise[1, 1, families]
-        adjust = FeatureAdjuster(Design(40, np.c_[age, rng.normal(size=40)], families=families), x)
+        design = Design(40, np.c_[age, rng.normal(size=40)], families=families)
+        adjust = Subcohort(design, x, np.arange(40))
         test = hsic(*(gaussian_kernel(adjust.of_features(values)) for values in (x, y)))
         rows = adjust.blocks
         values = test(np.vstack([np.arange(rows.n), rows.permutations(99, rng)]))[:, 0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,14 @@ from numpy.typing import ArrayLike
 
 from bidsconn import Context, Skip, as_edges, jit, to_edges, to_matrix
 from bidsconn.stats import Design, PermutationTest, coarse
-from bidsconn.stats.dependence import gaussian_features, hsic, median_distance, mutual_information
-from bidsconn.stats.matching import influential, matched, sampled, with_squares_of
+from bidsconn.stats.dependence import (
+    block_hsic,
+    gaussian_features,
+    median_distance,
+    mutual_information,
+    side_by_side,
+)
+from bidsconn.stats.matching import influential, matched, sampled, subcohorts, with_squares_of
 from bidsconn.stats.permutation import Statistics, permute_people
 from bidsconn_plugins.independence import Options
 from bidsconn_plugins.independence.kernels import (
@@ -42,6 +48,8 @@ class KernelTests:
         shortest-path kernel. None where the kernel finds everyone equally alike.
     has_squares, has_strata : bool
         Whether covariates also entered as squares, and whether permutations kept to their strata.
+    subcohorts : int
+        The parts within which people were compared: 1, unless the cohort is large.
     """
 
     aligned_hsic: PermutationTest | None
@@ -49,6 +57,7 @@ class KernelTests:
     path_hsic: PermutationTest | None
     has_squares: bool
     has_strata: bool
+    subcohorts: int
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,8 @@ class PairwiseTests:
     hsic, mutual_information : PermutationTest or None
         As a correlation, and in nats. None if either distance is the same for all pairs.
     sc_distances, series_distances : arrays of shape (n_pairs,)
-        The Frobenius distance and the squared MMD of each pair, after any adjustment.
+        The Frobenius distance and the squared MMD of each pair, after any adjustment. A large
+        cohort has only the pairs within its subcohorts.
     exact : bool
         Whether MMD came from all pairs of volumes.
     """
@@ -83,7 +93,8 @@ def kernel_tests(
 ) -> KernelTests:
     """Test whether people who are alike in SC are alike in FC, by HSIC with three kernels.
 
-    The p-values have not passed `bidsconn.stats.wiring.wiring_test`.
+    A large cohort's HSIC is the mean over its `bidsconn.stats.matching.subcohorts`. The p-values
+    have not passed `bidsconn.stats.wiring.wiring_test`.
 
     Parameters
     ----------
@@ -122,28 +133,37 @@ def kernel_tests(
     fc = as_edges(fc)
     sc = as_edges(sc, like=fc)
     context = context or Context()
-    adjuster = FeatureAdjuster(design or Design(len(sc)), sc)
+    parts = _divide(design or Design(len(sc)), sc, context)
 
-    def test(first: np.ndarray, second: np.ndarray) -> PermutationTest | None:
-        statistic = hsic(first, second)
-        if statistic is None:
-            return None
-        return adjuster.permute(statistic, permutations, context)[0]
+    def test(kernels: Iterable[tuple[np.ndarray, np.ndarray]]) -> PermutationTest | None:
+        statistic = block_hsic(kernels)
+        return _permute(statistic, parts, permutations, context)[0] if statistic else None
 
-    sc_gram = adjuster.of_products(edge_products(sc, context))
-    fc_gram = adjuster.of_products(edge_products(fc, context))
-    for name, gram in (("SC", sc_gram), ("FC", fc_gram)):
-        if not gram.any():
-            cause = f"everyone has the same {name}, apart from any sites and covariates"
-            raise Skip(cause, "These tests need each person's own.")
+    constant = {"SC", "FC"}
+
+    def edge_kernel(name: str, edges: np.ndarray, part: Subcohort) -> np.ndarray:
+        gram = part.of_products(edge_products(edges, part.people, context))
+        if gram.any():
+            constant.discard(name)
+        return gaussian_kernel(gram)
+
+    def graph_test(x: np.ndarray, y: np.ndarray) -> PermutationTest | None:
+        return test((part.of_features(x), part.of_features(y)) for part in parts)
+
+    aligned = test((edge_kernel("SC", sc, part), edge_kernel("FC", fc, part)) for part in parts)
+    if constant:
+        name = "SC" if "SC" in constant else "FC"
+        cause = f"everyone has the same {name}, apart from any sites and covariates"
+        raise Skip(cause, "These tests need each person's own.")
     sc_walks, sc_paths = graph_features(sc, walk_decay, context)
     fc_walks, fc_paths = graph_features(fc, walk_decay, context)
     return KernelTests(
-        aligned_hsic=test(gaussian_kernel(sc_gram), gaussian_kernel(fc_gram)),
-        graph_hsic=test(adjuster.of_features(sc_walks), adjuster.of_features(fc_walks)),
-        path_hsic=test(adjuster.of_features(sc_paths), adjuster.of_features(fc_paths)),
-        has_squares=adjuster.has_squares,
-        has_strata=adjuster.has_strata,
+        aligned_hsic=aligned,
+        graph_hsic=graph_test(sc_walks, fc_walks),
+        path_hsic=graph_test(sc_paths, fc_paths),
+        has_squares=any(part.has_squares for part in parts),
+        has_strata=any(part.has_strata for part in parts),
+        subcohorts=len(parts),
     )
 
 
@@ -198,39 +218,57 @@ def pairwise_tests(
     context = context or Context()
     if exact is None:
         exact = sum(map(len, series)) <= Options.exact_volumes
-    adjuster = FeatureAdjuster(design or Design(len(sc)), sc)
-    sc_gram = adjuster.of_products(edge_products(sc, context))
-    series_gram = adjuster.of_products(series_products(series, exact, frequencies, context))
-    frobenius = np.sqrt(np.maximum(to_edges(squared_distances(sc_gram)), 0))
-    squared_mmd = to_edges(squared_distances(series_gram))
-    statistics = pairwise_statistics(frobenius, squared_mmd)
-    if statistics is None:
-        return PairwiseTests(None, None, frobenius, squared_mmd, exact)
-    dependence, information = adjuster.permute(statistics, permutations, context)
-    return PairwiseTests(dependence, information, frobenius, squared_mmd, exact)
+    parts = _divide(design or Design(len(sc)), sc, context)
+    products = series_products(series, exact, frequencies, context)
+    structural, functional = [], []
+    for part in parts:
+        sc_gram = part.of_products(edge_products(sc, part.people, context))
+        structural.append(np.sqrt(np.maximum(to_edges(squared_distances(sc_gram)), 0)))
+        functional.append(to_edges(squared_distances(part.of_products(products(part.people)))))
+    statistics = pairwise_statistics(structural, functional)
+    tests = _permute(statistics, parts, permutations, context) if statistics else (None, None)
+    return PairwiseTests(tests[0], tests[1], np.hstack(structural), np.hstack(functional), exact)
 
 
-class FeatureAdjuster:
-    """Removes sites and covariates from people's features, before any nonlinear kernel is formed.
+def _divide(design: Design, sc: np.ndarray, context: Context) -> list[Subcohort]:
+    parts = subcohorts(design, sc, context.rng("subcohorts"))
+    return [Subcohort(design, sc, people) for people in parts]
 
-    Features are rotated into the subspace that the covariates leave (Huh-Jhun). Of the covariates
-    that are `influential` in the (people, features) `guide`, the squares are removed too, and
-    features are centred within strata of similar values.
+
+def _permute(
+    statistics: Statistics, parts: list[Subcohort], permutations: int, context: Context
+) -> list[PermutationTest]:
+    """Test statistics that visit every pair of the adjusted rows within each part."""
+    blocks = [part.blocks for part in parts]
+    pairs = sum(rows.n**2 / 2 for rows in blocks)
+    return permute_people(statistics, side_by_side(blocks), permutations, context, work=pairs)
+
+
+class Subcohort:
+    """People who are compared with each other, and the adjustment of their features.
+
+    Before any nonlinear kernel is formed, features are rotated into the subspace that sites and
+    covariates leave (Huh-Jhun). Of the covariates that are `influential` in the cohort's (people,
+    features) `guide`, the squares are removed too, and features are centred within strata of
+    similar values.
 
     Attributes
     ----------
+    people : array of int
+        Their positions in the cohort.
     blocks : Design
         The exchangeability blocks of the adjusted rows.
     """
 
-    def __init__(self, design: Design, guide: np.ndarray) -> None:
+    def __init__(self, design: Design, guide: np.ndarray, people: np.ndarray) -> None:
+        self.people, design = people, design.take(people)
         if design.dof < LEAST_DOF:
             cause = f"the sites and covariates leave {design.dof} degrees of freedom"
             raise Skip(f"{cause}, and it needs {LEAST_DOF}", "Adjust for fewer.")
         self._rotated: Design | None = None
         self.has_squares = self.has_strata = False
         has_covariates = design.dof < design.n - len(design.site_names)
-        strata = self._fit_rotation(design, guide) if has_covariates else design
+        strata = self._fit_rotation(design, sampled(guide)[people]) if has_covariates else design
         self.blocks = Design(strata.n, sites=strata.sites, families=strata.families)
 
     def _fit_rotation(self, design: Design, guide: np.ndarray) -> Design:
@@ -249,76 +287,82 @@ class FeatureAdjuster:
             raise Skip("too few families are left after adjusting", "Adjust for less.")
         # Each row is matched by the covariates of the person who weighs most in it.
         nearest = coarse(np.abs(rotation)).argmax(axis=0)
-        return matched(Design(rows.n, guarded[nearest], sites=rows.sites), sampled(guide)[nearest])
+        return matched(Design(rows.n, guarded[nearest], sites=rows.sites), guide[nearest])
 
     def of_features(self, features: np.ndarray) -> np.ndarray:
-        """The Gram matrix of (people, features) once adjusted; all 0 if nothing is left."""
+        """The Gram matrix of their rows of the cohort's features, adjusted; 0 if none is left."""
+        features = features[self.people]
         centred = self._residualize(features - features[0])
         if np.linalg.norm(centred) <= 1e-9 * np.linalg.norm(features):
             return np.zeros((len(centred), len(centred)))
         return centred @ centred.T
 
     def of_products(self, gram: np.ndarray) -> np.ndarray:
-        """The same, from the features' Gram matrix."""
+        """The same, from the Gram matrix of their features."""
         centred = self._residualize(self._residualize(gram).T)
         if np.linalg.norm(centred) <= 1e-12 * np.linalg.norm(gram):
             return np.zeros_like(centred)
         return centred
 
-    def permute(
-        self, statistics: Statistics, permutations: int, context: Context
-    ) -> list[PermutationTest]:
-        """Test statistics that visit every pair of the adjusted rows."""
-        pairs = self.blocks.n**2 / 2
-        return permute_people(statistics, self.blocks, permutations, context, work=pairs)
-
     def _residualize(self, values: np.ndarray) -> np.ndarray:
         return self.blocks.residualize(self._rotated.rotate(values) if self._rotated else values)
 
 
-def pairwise_statistics(first: np.ndarray, second: np.ndarray) -> Statistics | None:
+def pairwise_statistics(
+    first: Sequence[np.ndarray], second: Sequence[np.ndarray]
+) -> Statistics | None:
     """HSIC and mutual information between two distances, taking each pair of people as a point.
 
-    Both follow from one table of counts, so a permutation costs one addition per pair. HSIC is
-    the biased one, as a correlation. None if either distance is constant.
+    Each distance has an array of pairs per subcohort. Both statistics follow from one table of
+    counts, so a permutation costs one addition per pair. HSIC is the biased one, as a correlation.
+    None if either distance is constant.
     """
-    if any(np.ptp(pairs) <= 1e-9 * np.abs(pairs).max() for pairs in (first, second)):
-        return None
+    for distances in (first, second):
+        if all(np.ptp(pairs) <= 1e-9 * np.abs(pairs).max() for pairs in distances):
+            return None
     (x, x_features), (y, y_features) = _levels(first), _levels(second)
-    bins = max(size for size in BINS if size == 2 or PAIRS_PER_CELL * size**2 <= len(first))
+    n_pairs, starts = sum(map(len, first)), np.cumsum([0, *map(len, x)])
+    bins = max(size for size in BINS if size == 2 or PAIRS_PER_CELL * size**2 <= n_pairs)
     merge = np.eye(bins).repeat(LEVELS // bins, axis=0)
     left, right = np.c_[merge, x_features].T, np.c_[merge, y_features]
 
     def statistics(orders: np.ndarray) -> np.ndarray:
-        counts = _count_pairs(x, y, orders.astype(np.uint32))
-        tables = left @ (counts @ right) / len(first)
+        counts = np.zeros((len(orders), LEVELS, LEVELS), np.uint32)
+        for a, b, start in zip(x, y, starts, strict=False):
+            _count_pairs(
+                a, b, (orders[:, start : start + len(a)] - start).astype(np.uint32), counts
+            )
+        tables = left @ (counts @ right) / n_pairs
         dependence = (tables[:, bins:, bins:] ** 2).sum(axis=(1, 2))
         return np.c_[dependence, mutual_information(tables[:, :bins, :bins])]
 
     return statistics
 
 
-def _levels(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Round to equally full levels. Return them as a matrix, and each level's kernel features."""
-    edges = np.sort(distances)[np.arange(1, LEVELS) * len(distances) // LEVELS]
-    levels = np.searchsorted(edges, distances, side="right")
-    counts = np.bincount(levels, minlength=LEVELS)
-    centres = np.bincount(levels, distances, LEVELS) / np.maximum(counts, 1)
-    used, shares = centres[counts > 0], counts / len(distances)
+def _levels(distances: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Round to equally full levels: a matrix per subcohort, and each level's kernel features.
+
+    Each subcohort has quantiles of its own, so differences between them are no dependence.
+    """
+    matrices, counts, sums = [], np.zeros(LEVELS), np.zeros(LEVELS)
+    for pairs in distances:
+        edges = np.sort(pairs)[np.arange(1, LEVELS) * len(pairs) // LEVELS]
+        levels = np.searchsorted(edges, pairs, side="right")
+        counts += np.bincount(levels, minlength=LEVELS)
+        sums += np.bincount(levels, pairs, LEVELS)
+        matrices.append(to_matrix(levels.astype(np.uint8)))
+    centres, shares = sums / np.maximum(counts, 1), counts / counts.sum()
+    used = centres[counts > 0]
     features = gaussian_features(centres, median_distance(np.subtract.outer(used, used)))
     features = features - shares @ features
     scale = np.linalg.norm(features.T * shares @ features) ** 0.5
-    return to_matrix(levels.astype(np.uint8)), features / (scale if len(used) > 1 else np.inf)
+    return matrices, features / (scale if len(used) > 1 else np.inf)
 
 
 @jit
-def _count_pairs(x: np.ndarray, y: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    counts = np.empty((len(orders), LEVELS, LEVELS))
+def _count_pairs(x: np.ndarray, y: np.ndarray, orders: np.ndarray, counts: np.ndarray) -> None:
     for draw in range(len(orders)):
-        table = np.zeros((LEVELS, LEVELS), np.uint32)
         for person in range(len(x)):
             partner = orders[draw, person]
             for other in range(person):
-                table[x[person, other], y[partner, orders[draw, other]]] += 1
-        counts[draw] = table
-    return counts
+                counts[draw, x[person, other], y[partner, orders[draw, other]]] += 1

@@ -32,15 +32,16 @@ def gaussian_kernel(gram: np.ndarray) -> np.ndarray:
     return np.exp(-squares / median_distance(np.sqrt(to_edges(squares))) ** 2)
 
 
-def edge_products(edges: np.ndarray, context: Context) -> np.ndarray:
-    """The inner products of people's edges, measured from the first person's."""
-    step = max(256, BLOCK_VALUES // len(edges))
+def edge_products(edges: np.ndarray, people: np.ndarray, context: Context) -> np.ndarray:
+    """The inner products of some people's edges, measured from the first of them."""
+    step = max(256, BLOCK_VALUES // len(people))
 
     def multiply(start: int) -> np.ndarray:
-        block = edges[:, start : start + step] - edges[0, start : start + step]
+        block = edges[people, start : start + step]
+        block -= block[0].copy()
         return block @ block.T
 
-    starts, total = range(0, edges.shape[1], step), np.zeros((len(edges), len(edges)))
+    starts, total = range(0, edges.shape[1], step), np.zeros((len(people), len(people)))
     for first in range(0, len(starts), BLOCKS_AT_ONCE):
         for part in context.map(multiply, starts[first : first + BLOCKS_AT_ONCE], threads=True):
             total += part
@@ -110,27 +111,30 @@ def path_histogram(graph: np.ndarray) -> np.ndarray:
 
 def series_products(
     series: Sequence[np.ndarray], exact: bool, frequencies: int, context: Context
-) -> np.ndarray:
-    """The matrix G of people's z-scored series: `exact`, or from random Fourier features."""
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that gives G for some people's series: `exact`, or by random Fourier features."""
 
     def standardised(person: int) -> np.ndarray:
         return zscore(np.asarray(series[person], float))
 
-    rng, everyone = context.rng("mmd"), range(len(series))
+    rng = context.rng("mmd")
     parallel_map = partial(context.map, description="MMD", threads=True)
     some = [standardised(person) for person in rng.permutation(len(series))[:WIDTH_PEOPLE]]
     sample = np.vstack([rng.permutation(values)[:WIDTH_VOLUMES] for values in some])
     width = median_distance(to_edges(squared_distances(sample @ sample.T))) ** 0.5
     if exact:
-        return exact_products([standardised(person) for person in everyone], width, parallel_map)
+        return lambda people: exact_products([*map(standardised, people)], width, parallel_map)
     waves = fourier_frequencies(sample.shape[1], frequencies, width, rng)
 
     def embed(person: int) -> tuple[np.ndarray, int]:
         values = standardised(person)
         return mean_embedding(values, waves), len(values)
 
-    embeddings, volumes = zip(*parallel_map(embed, everyone), strict=True)
-    return approximate_products(np.array(embeddings), np.array(volumes))
+    def products(people: np.ndarray) -> np.ndarray:
+        embeddings, volumes = zip(*parallel_map(embed, people), strict=True)
+        return approximate_products(np.array(embeddings), np.array(volumes))
+
+    return products
 
 
 def exact_products(series: Sequence[np.ndarray], width: float, map_: Callable = map) -> np.ndarray:

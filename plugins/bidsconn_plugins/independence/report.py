@@ -187,6 +187,13 @@ def methods(
             f"squared maximum mean discrepancy between standardised time series (from {how}), by "
             "HSIC and by mutual information."
         )
+    if kernels.subcohorts > 1:
+        sentences.append(
+            f"As the cohort was large, it was divided into {kernels.subcohorts} subcohorts of "
+            "like size, keeping together relatives and participants of similar site and "
+            "covariates. Participants were adjusted, compared and permuted within subcohorts, and "
+            "each statistic pooled them (a block statistic)."
+        )
     stopped = any(len(test.draws) < options.permutations for test in tests.values())
     sentences += [
         "The width of each Gaussian kernel was the median distance.",
