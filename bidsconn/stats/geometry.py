@@ -172,12 +172,20 @@ class Geometry:
         -------
         array of shape (..., n_edges)
         """
-        known = self._design_without_hubs if hubs else self._design
-        extra = np.reshape(controls, (-1, len(self.distances)))
+        given = np.reshape(controls, (-1, len(self.distances)))
         if hubs:
-            edges, extra = without_levels(edges), without_levels(extra)
-        extra = _orthonormal(extra - extra @ known.T @ known, np.linalg.norm(extra, axis=1))
-        return edges - edges @ known.T @ known - edges @ extra.T @ extra
+            edges, given = without_levels(edges), without_levels(given)
+        inverse = self._inverse_gram_without_hubs if hubs else self._inverse_gram
+
+        def unexplained(values: np.ndarray) -> np.ndarray:
+            fitted = values @ self._terms.T @ inverse @ self._terms
+            return values - (without_levels(fitted) if hubs else fitted)
+
+        left = unexplained(edges)
+        if len(given):
+            extra = unexplained(given)
+            left -= left @ extra.T @ _inverse(extra @ extra.T, np.vecdot(given, given)) @ extra
+        return left
 
     def spread(self, residuals: np.ndarray) -> np.ndarray:
         """Heteroscedasticity: the size to expect of each residual, by its length and its ends.
@@ -267,6 +275,7 @@ class Geometry:
         places = np.array([self._apart.mean(axis=1), np.exp(-self._apart / self.reach).sum(axis=1)])
         return places - places.mean(axis=1, keepdims=True)
 
+    @cached_property
     def _terms(self) -> np.ndarray:
         first, second = edge_indices(self.size)
         short = np.exp(-self.distances / (1.5 * self.reach))
@@ -279,14 +288,17 @@ class Geometry:
         return np.array(terms)
 
     @cached_property
-    def _design(self) -> np.ndarray:
-        terms = self._terms()
-        return _orthonormal(terms, np.linalg.norm(terms, axis=1))
+    def _gram(self) -> np.ndarray:
+        return self._terms @ self._terms.T
 
     @cached_property
-    def _design_without_hubs(self) -> np.ndarray:
-        terms = self._terms()
-        return _orthonormal(without_levels(terms), np.linalg.norm(terms, axis=1))
+    def _inverse_gram(self) -> np.ndarray:
+        return _inverse(self._gram, self._gram.diagonal())
+
+    @cached_property
+    def _inverse_gram_without_hubs(self) -> np.ndarray:
+        sums = np.array([to_matrix(term).sum(axis=1) for term in self._terms])
+        return _inverse(self._gram - sums @ _levels(sums).T, self._gram.diagonal())
 
 
 @lru_cache(maxsize=1)
@@ -307,18 +319,24 @@ def without_levels(edges: np.ndarray) -> np.ndarray:
     """
     left = np.array(edges, float)
     for row in np.atleast_2d(left):
-        sums = to_matrix(row).sum(axis=1)
-        levels = (sums - sums.sum() / (2 * len(sums) - 2)) / (len(sums) - 2)
+        levels = _levels(to_matrix(row).sum(axis=1))
         row -= to_edges(np.add.outer(levels, levels))
     return left
 
 
-def _orthonormal(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Orthonormal rows that span `rows`, but for what is rounding beside their first `lengths`."""
-    scale = 1 / np.where(lengths > 0, lengths, np.inf)
-    values, vectors = np.linalg.eigh(rows @ rows.T * np.outer(scale, scale))
+def _levels(sums: np.ndarray) -> np.ndarray:
+    """The additive region effects of edges that have these (..., n_regions) sums."""
+    size = sums.shape[-1]
+    return (sums - sums.sum(axis=-1, keepdims=True) / (2 * size - 2)) / (size - 2)
+
+
+def _inverse(gram: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Invert some terms' Gram matrix, but for what is rounding beside their first `squares`."""
+    scale = np.where(squares > 0, squares, np.inf) ** -0.5
+    values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
     kept = values > 1e-10
-    return (vectors[:, kept] / np.sqrt(values[kept])).T * scale @ rows
+    root = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    return root @ root.T
 
 
 def _distances(points: np.ndarray) -> np.ndarray:

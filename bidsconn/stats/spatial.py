@@ -21,7 +21,7 @@ from bidsconn.stats.pvalues import significant
 MARGIN = 0.005
 # The mean of fewer people still carries their own per-region factors.
 PEOPLE_TO_AVERAGE = 10
-DRAWS_AT_ONCE = 2048
+DRAWS_AT_ONCE, COLUMNS_AT_ONCE = 1024, 128
 
 METHODS = (
     "spatial surrogates (Moran spectral randomisation; Wagner and Dray 2015) that preserved the "
@@ -187,21 +187,33 @@ def chance_shifts(
     """
     fc, *patterns_left = geometry.residuals(np.vstack([fc, patterns]), controls, hubs=hubs)
     fc_spread, (mirrored, unmirrored) = geometry.spread(fc), geometry.eigenvectors
+    fc_spectra = _spectra(fc / fc_spread, mirrored, unmirrored)
     signs = flips(geometry.size, permutations, rng)
     shifts = np.zeros((3, 1 + permutations, len(patterns)))
     for column, sc in enumerate(patterns_left):
-        nulls = (mirrored, fc_spread), (unmirrored, fc_spread), (mirrored, 1 / geometry.spread(sc))
-        for row, (vectors, spread) in enumerate(nulls):
-            products = _spectrum(sc * spread, vectors) * _spectrum(fc / spread, vectors) / 2
-            np.fill_diagonal(products, 0)  # no flip changes these
+        sc_spread = geometry.spread(sc)
+        nulls = zip(
+            _spectra(sc * fc_spread, mirrored, unmirrored) + _spectra(sc / sc_spread, mirrored),
+            fc_spectra + _spectra(fc * sc_spread, mirrored),
+            strict=True,
+        )
+        for row, (first, second) in enumerate(nulls):
+            products = np.triu(first * second, 1)  # no flip changes the diagonal
             drawn = _widening(products) * _flipped_sums(products, signs)
             shifts[row, 1:, column] = drawn - products.sum()
     return shifts
 
 
 def _flipped_sums(products: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    batches = np.split(signs, range(DRAWS_AT_ONCE, len(signs), DRAWS_AT_ONCE))
-    return np.concatenate([np.vecdot(some @ products, some) for some in batches])
+    """sᵀ P s for each row s of `signs`. P is upper triangular: most of its zeros are skipped."""
+    sums = np.zeros(len(signs), np.float32)
+    for first in range(0, len(signs), DRAWS_AT_ONCE):
+        some = signs[first : first + DRAWS_AT_ONCE].astype(np.float32)
+        for start in range(0, len(products), COLUMNS_AT_ONCE):
+            stop = start + COLUMNS_AT_ONCE
+            left = some[:, :stop] @ products[:stop, start:stop]
+            sums[first : first + DRAWS_AT_ONCE] += np.vecdot(left, some[:, start:stop])
+    return sums
 
 
 def _widening(products: np.ndarray) -> float:
@@ -266,7 +278,7 @@ class Surrogates:
         residuals = geometry.residuals(edges)
         self._kept, self._spread = edges - residuals, geometry.spread(residuals)
         self._vectors = geometry.eigenvectors[0]
-        self._spectrum = _spectrum(residuals / self._spread, self._vectors)
+        (self._spectrum,) = _spectra(residuals / self._spread, self._vectors)
 
     def edges(self, signs: np.ndarray) -> np.ndarray:
         """The (n_edges,) surrogate for one row of `flips`."""
@@ -306,5 +318,6 @@ def edge_coupling(
     return spatial_test(direction, values, regions, permutations, rng, hubs=True)
 
 
-def _spectrum(edges: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return vectors.T @ to_matrix(edges.astype(np.float32)) @ vectors
+def _spectra(edges: np.ndarray, *bases: np.ndarray) -> list[np.ndarray]:
+    matrix = to_matrix(edges.astype(np.float32))
+    return [vectors.T @ matrix @ vectors for vectors in bases]

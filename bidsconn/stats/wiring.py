@@ -7,22 +7,24 @@ no part. A claim about people's own wiring must survive removing these per-regio
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import Field, dataclass, replace
 from functools import partial
 from math import ceil
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
 
 from bidsconn.base.edges import edge_indices, to_matrix
 from bidsconn.base.wording import format_p
 from bidsconn.stats.dependence import hsic
 from bidsconn.stats.design import Design
-from bidsconn.stats.permutation import PermutationTest, permute_people
+from bidsconn.stats.permutation import PermutationTest, Statistics, permute_people
 from bidsconn.stats.pvalues import ALPHA, significant
+from bidsconn.stats.subsamples import SUBSAMPLE, stacked, subsamples
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +37,10 @@ EDGE_SHARE = 0.8
 LEAST_DOF = 3
 # Mean SC and the covariates' squares are adjusted for only if this many degrees of freedom remain.
 DOF_AFTER_EXTRA_TERMS = 12
-BLOCK_VALUES, BLOCKS_AT_ONCE = 2**21, 4
+# Edges are read in blocks that stay in the processor's cache, but are wide enough for BLAS.
+BLOCK_VALUES, LEAST_EDGES, BLOCKS_AT_ONCE = 2**17, 1024, 8
+# SC's median weight is that of about so many values.
+SAMPLED_VALUES = 2**21
 
 Scale = Callable[[np.ndarray], np.ndarray]
 
@@ -85,99 +90,93 @@ class _Claim(Protocol):
 _ClaimT = TypeVar("_ClaimT", bound=_Claim)
 
 
-class _RegionFactors:
-    """Fits additive and multiplicative region effects to people's edges.
-
-    A person's edge ij is fitted by T_ij (1 + m_i)(1 + m_j) + b_i + b_j. Noise attenuates a
-    correlation by such a product, and size shifts a log count by such a sum.
-
-    Parameters
-    ----------
-    template : array of shape (n_edges,)
-        T, the cohort's mean edges.
-    """
-
-    def __init__(self, template: np.ndarray) -> None:
-        self._template, self._size = template, len(to_matrix(template))
-        self._ends = first, second = edge_indices(self._size)
-        terms = np.c_[first, second, self._size + first, self._size + second].ravel()
-        scaled = template / (np.abs(template).max() or 1)
-        weights = np.c_[scaled, scaled, np.ones((len(template), 2))].ravel()
-        self._terms = csr_array((weights, terms, np.arange(0, len(terms) + 1, 4)))
-        gram = (self._terms.T @ self._terms).toarray()
-        self._inverse = np.linalg.pinv(gram, 1e-10, hermitian=True)
-        gains = np.linalg.pinv(gram[: self._size, : self._size], 1e-10, hermitian=True)
-        self._gains = gains / (np.abs(template).max() or 1)
-
-    def fit(self, edges: np.ndarray) -> np.ndarray:
-        """The factors of a few people's (people, edges), for `fitted`.
-
-        A first estimate of m gives the term T_ij m_i m_j. The rest is linear least squares.
-
-        Parameters
-        ----------
-        edges : array of shape (n_people, n_edges)
-
-        Returns
-        -------
-        array of shape (n_people, 3 * n_regions)
-        """
-        deviations = edges - self._template
-        gains = np.clip((deviations @ self._terms)[:, : self._size] @ self._gains, -1, 1)
-        deviations -= self._products(gains, slice(None))
-        return np.c_[gains, deviations @ self._terms @ self._inverse]
-
-    def fitted(self, factors: np.ndarray, some: slice = slice(None)) -> np.ndarray:
-        """The (n_people, n_some_edges) values that the template and people's factors give."""
-        gains, linear = factors[:, : self._size], factors[:, self._size :]
-        return self._template[some] + self._products(gains, some) + linear @ self._terms[some].T
-
-    def _products(self, gains: np.ndarray, some: slice) -> np.ndarray:
-        first, second = (gains.take(end[some], axis=1) for end in self._ends)
-        return self._template[some] * first * second
-
-
 class _Residuals:
-    """Everyone's edges without their region factors, read by blocks of edges: ``self[0:500]``.
+    """Some people's edges without their additive and multiplicative region effects.
+
+    A person's edge ij is fitted by T_ij (1 + m_i)(1 + m_j) + b_i + b_j, where T is their mean.
+    Noise attenuates a correlation by such a product, and size shifts a log count by such a sum.
 
     Parameters
     ----------
-    edges : array of shape (n_people, n_edges)
+    edges : array of shape (n_everyone, n_edges)
         It may be memory-mapped.
+    people : array of int, of shape (n_people,)
     scale : function
         A transform to apply first, such as `_log_scale` gives.
 
     Attributes
     ----------
+    blocks : list of slice
+        The edges, in the parts in which to read them.
     levels : array of shape (n_people,)
         Each person's mean edge, on that scale.
     """
 
-    def __init__(self, edges: np.ndarray, scale: Scale = np.asarray) -> None:
-        self._edges, self._scale = edges, scale
-        blocks, total, levels = _blocks(*edges.shape), np.zeros(edges.shape[1]), []
-        for people in blocks:
-            values = scale(edges[people])
-            total += values.sum(axis=0)
-            levels.append(values.mean(axis=1))
-        self.levels = np.concatenate(levels)
-        self._model = _RegionFactors(total / len(edges))
-        self._factors = np.vstack([self._model.fit(scale(edges[people])) for people in blocks])
+    def __init__(self, edges: np.ndarray, people: np.ndarray, scale: Scale = np.asarray) -> None:
+        self._read = lambda some: scale(edges[people, some])
+        self._size, self._template = len(to_matrix(edges[0])), np.empty(edges.shape[1])
+        step = max(LEAST_EDGES, BLOCK_VALUES // len(people))
+        self.blocks = [slice(start, start + step) for start in range(0, edges.shape[1], step)]
+        sums, self.levels = np.zeros((2 * self._size, len(people))), np.zeros(len(people))
+        for some in self.blocks:
+            values = self._read(some)
+            self._template[some] = values.mean(axis=0)
+            self.levels += values.sum(axis=1) / edges.shape[1]
+            sums += self._terms(some).T @ (values - self._template[some]).T
+        self._gains, self._linear = _region_factors(to_matrix(self._template), sums)
 
     def both(self, some: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Some edges with their factors, and without."""
-        values = self._scale(self._edges[:, some])
-        return values, values - self._model.fitted(self._factors, some)
+        """The (n_people, n_some_edges) values with their factors, and without."""
+        values = self._read(some)
+        first, second = (self._gains.take(end[some], axis=0) for end in edge_indices(self._size))
+        fitted = (1 + first * second) * self._template[some, None]
+        fitted += self._terms(some) @ self._linear
+        return values, values - fitted.T
 
-    def __getitem__(self, some: slice) -> np.ndarray:
-        return self.both(some)[1]
+    def _terms(self, some: slice) -> csr_array:
+        """What each m, and then each b, adds to some edges."""
+        first, second = (end[some] for end in edge_indices(self._size))
+        columns = np.array([first, second, self._size + first, self._size + second])
+        weights = np.ones(columns.shape)
+        weights[:2] = self._template[some]
+        rows = weights.T.ravel(), columns.T.ravel(), np.arange(0, columns.size + 1, 4)
+        return csr_array(rows, shape=(len(first), 2 * self._size))
+
+
+def _region_factors(template: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A first estimate of m, which gives the term T_ij m_i m_j; then m and b by least squares.
+
+    `sums` has the shape (2 * n_regions, n_people): each region's summed deviations from the
+    template, weighted by it and then plain.
+    """
+    squares = template**2
+    scaled, mixed, plain = (
+        weights + np.diag(weights.sum(axis=1))
+        for weights in (squares, template, 1 - np.eye(len(template)))
+    )
+    gains = np.clip(_solve(scaled, sums[: len(template)], 1), -1, 1)
+    left = sums - np.r_[gains * (squares @ gains), gains * (template @ gains)]
+    return gains, _solve(np.block([[scaled, mixed], [mixed, plain]]), left, 2)
+
+
+def _solve(gram: np.ndarray, sums: np.ndarray, kinds: int) -> np.ndarray:
+    """Least squares from normal equations that may be singular, for some equal kinds of term.
+
+    A slight ridge allows a Cholesky factor, which takes a tenth of the time of a pseudo-inverse.
+    A second step removes its bias.
+    """
+    largest = gram.diagonal().reshape(kinds, -1).max(axis=1)
+    ridge = 1e-11 * np.where(largest > 0, largest, 1).repeat(len(gram) // kinds)
+    factor = cho_factor(gram + np.diag(ridge), check_finite=False)
+    solution = cho_solve(factor, sums, check_finite=False)
+    return solution + cho_solve(factor, ridge[:, None] * solution, check_finite=False)
 
 
 def _log_scale(sc: np.ndarray) -> Scale:
     """A scale for (people, edges) SC that is logarithmic above its median weight, and keeps 0."""
-    sample = np.abs(sc[:: ceil(sc.size / BLOCK_VALUES)])
+    sample = np.abs(sc[:: ceil(sc.size / SAMPLED_VALUES)])
     unit = np.median(sample[sample > 0]) if sample.any() else 1.0
-    return lambda values: np.sign(values) * np.log1p(np.abs(values) / unit)
+    return lambda values: np.copysign(np.log(1 + np.abs(values) / unit), values)
 
 
 def specificity_test(
@@ -200,15 +199,35 @@ def specificity_test(
         Of the mean of the adjusted diagonal. It is untested if too few people can be permuted, or
         if they do not differ on both sides.
     """
-    design = design.with_squares()
-    if design.dof < LEAST_DOF:
-        return PermutationTest.untested()
-    rotation, rows = design.exchangeable()
-    adjusted = design.rotate(design.rotate(matches.T).T)
-    if np.linalg.norm(adjusted) <= 1e-9 * np.linalg.norm(matches):
-        return PermutationTest.untested()
-    adjusted *= rows.n / np.linalg.norm(rotation) ** 2
-    return _own_against_others(adjusted, rows, permutations, context)
+    return pooled_specificity([matches], [design], permutations, context)
+
+
+def pooled_specificity(
+    matches: Sequence[np.ndarray], designs: Sequence[Design], permutations: int, context: Context
+) -> PermutationTest:
+    """One `specificity_test` of several subsamples, whose people are not compared across them.
+
+    Parameters
+    ----------
+    matches : sequence of arrays of shape (n_some_people, n_some_people)
+    designs : sequence of Design
+        One for each subsample.
+    permutations : int
+    context : Context
+
+    Returns
+    -------
+    PermutationTest
+    """
+    parts = []
+    for own, design in zip(matches, (one.with_squares() for one in designs), strict=True):
+        if design.dof < LEAST_DOF:
+            continue
+        adjusted = design.rotate(design.rotate(own.T).T)
+        if np.linalg.norm(adjusted) > 1e-9 * np.linalg.norm(own):
+            rotation, rows = design.exchangeable()
+            parts.append((adjusted * (rows.n / np.linalg.norm(rotation) ** 2), rows))
+    return _own_against_others(parts, permutations, context)
 
 
 @dataclass(frozen=True)
@@ -326,7 +345,8 @@ METHODS = (
     "regional effects were removed from log-transformed SC and from FC. The edgewise correlation "
     f"and the RV coefficient of the residuals were tested with up to {PERMUTATIONS:,} "
     f"permutations, and combined by a weighted Bonferroni correction (weights {EDGE_SHARE:g} and "
-    f"{1 - EDGE_SHARE:g})."
+    f"{1 - EDGE_SHARE:g}). From {2 * SUBSAMPLE:,} participants on, this test pools random "
+    f"subsamples of about {SUBSAMPLE:,}."
 )
 
 
@@ -344,30 +364,28 @@ def own_wiring(cohort: _WiredCohort, context: Context) -> OwnWiring:
     OwnWiring
         Pass findings through its `qualify`, and p-values through its `gate`.
     """
-    sc, fc = cohort.sc.edges, cohort.fc.edges
-    test = partial(wiring_test, sc, fc, _design_with_groups_and_gaps(cohort), context)
-    return cohort.shared("own wiring", test)
-
-
-def _design_with_groups_and_gaps(cohort: _WiredCohort) -> Design:
-    """The cohort's design, less two more ways in which SC and FC can differ together.
-
-    Patients may differ from controls in both. So may people of unknown age, say, from what was
-    filled in for them: each gets a term of their own.
-    """
-    design, terms = cohort.design, []
-    if cohort.group_column:
+    design = cohort.design
+    if cohort.group_column:  # patients may differ from controls in both SC and FC
         groups = cohort.variable(cohort.group_column).astype(str).to_numpy(str)
-        terms.append(groups[:, None] == np.unique(groups)[1:])
-    terms.append(np.arange(design.n)[:, None] == np.flatnonzero(cohort.adjustment.has_gap))
-    for term in terms:
-        wider = design.with_covariates(term)
-        if term.size and wider.dof >= LEAST_DOF:
-            design = wider
-    return design
+        design = _widened(design, groups[:, None] == np.unique(groups)[1:])
+    sc, fc, gaps = cohort.sc.edges, cohort.fc.edges, cohort.adjustment.has_gap
+    return cohort.shared("own wiring", partial(wiring_test, sc, fc, design, context, gaps=gaps))
 
 
-def wiring_test(sc: np.ndarray, fc: np.ndarray, design: Design, context: Context) -> OwnWiring:
+def _widened(design: Design, terms: np.ndarray) -> Design:
+    """The design with further terms, if there is room for them."""
+    wider = design.with_covariates(terms)
+    return wider if terms.size and wider.dof >= LEAST_DOF else design
+
+
+def wiring_test(
+    sc: np.ndarray,
+    fc: np.ndarray,
+    design: Design,
+    context: Context,
+    *,
+    gaps: np.ndarray | None = None,
+) -> OwnWiring:
     """Test that people's SC and FC go together once their region factors are removed.
 
     Parameters
@@ -375,6 +393,9 @@ def wiring_test(sc: np.ndarray, fc: np.ndarray, design: Design, context: Context
     sc, fc : arrays of shape (n_people, n_edges)
     design : Design
     context : Context
+    gaps : array of bool, of shape (n_people,), optional
+        The people for whom a covariate was filled in. They may differ from that value in both SC
+        and FC, so each gets a term of their own.
 
     Returns
     -------
@@ -390,25 +411,25 @@ def wiring_test(sc: np.ndarray, fc: np.ndarray, design: Design, context: Context
     >>> print(wiring_test(sc, fc, Design(20), Context()).p < 0.01)
     True
     """
-    if design.dof < LEAST_DOF:
+    scale, parts = _log_scale(sc), []
+    for people in subsamples(design, context.rng("subsamples")):
+        own = design.take(people)
+        if gaps is not None:
+            own = _widened(own, np.arange(own.n)[:, None] == np.flatnonzero(gaps[people]))
+        if own.dof >= LEAST_DOF:
+            sides = _Residuals(sc, people, scale), _Residuals(fc, people)
+            if part := _compare(*sides, _with_level(own, sides[0].levels), context):
+                parts.append(part)
+    if not parts:
         return OwnWiring()
-    sides = _Residuals(sc, _log_scale(sc)), _Residuals(fc)
-    design = _with_level(design, sides[0].levels)
-    rows = design.rotated
-    sums, (matches, structure, function) = _products(*sides, sc.shape, design, context)
-    raw_products, raw_sc_squares, raw_fc_squares, sc_sizes, fc_sizes = sums
-    # What rounding leaves of a side in which people do not differ is no variation.
-    if min(np.trace(structure) / sc_sizes.sum(), np.trace(function) / fc_sizes.sum()) < 1e-18:
-        return OwnWiring()
-    # Each person counts alike, so that a few who are noisy on both sides cannot decide.
-    sc_norms, fc_norms = (_lengths(gram.diagonal()) for gram in (structure, function))
-    edges = _own_against_others(matches / np.outer(sc_norms, fc_norms), rows, PERMUTATIONS, context)
-    raw_r = float(np.mean(raw_products / (_lengths(raw_sc_squares) * _lengths(raw_fc_squares))))
-    rv = hsic(structure / np.outer(sc_norms, sc_norms), function / np.outer(fc_norms, fc_norms))
-    if rv is None:
+    raw_r = float(np.concatenate([part.raw_r for part in parts]).mean())
+    matches = [(part.matches, part.rows) for part in parts]
+    edges = _own_against_others(matches, PERMUTATIONS, context)
+    kernels = [(part.rv, part.rows) for part in parts if part.rv]
+    if not kernels:
         return OwnWiring(raw_r, edges)
-    (kernel,) = permute_people(rv, rows, PERMUTATIONS, context, work=rows.n**2 / 2)
-    return OwnWiring(raw_r, edges, kernel)
+    work = sum(rows.n**2 / 2 for _, rows in kernels)
+    return OwnWiring(raw_r, edges, _pooled_test(kernels, PERMUTATIONS, context, work))
 
 
 def _with_level(design: Design, levels: np.ndarray) -> Design:
@@ -423,52 +444,81 @@ def _with_level(design: Design, levels: np.ndarray) -> Design:
     return design
 
 
-def _products(
-    sc: _Residuals, fc: _Residuals, shape: tuple[int, ...], design: Design, context: Context
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sums over the edges, between the exchangeable rows of `design`.
+class _Comparison(NamedTuple):
+    """SC beside FC in one subsample, between the exchangeable `rows` of its design."""
 
-    Per row and with the factors: SC × FC, SC² and FC², then the two sides' unadjusted sizes. For
-    all pairs of rows and without the factors: SC × FC, SC × SC and FC × FC.
-    """
+    rows: Design
+    raw_r: np.ndarray  # per row, with the factors
+    matches: np.ndarray  # each row's SC with each column's FC, without them
+    rv: Statistics | None
 
-    def multiply(some: slice) -> tuple[np.ndarray, np.ndarray]:
+
+def _compare(
+    sc: _Residuals, fc: _Residuals, design: Design, context: Context
+) -> _Comparison | None:
+    """None if people do not differ on both sides."""
+
+    def multiply(some: slice) -> list[np.ndarray]:
         (raw_x, x), (raw_y, y) = sc.both(some), fc.both(some)
+        sizes = np.array([np.vdot(raw_x, raw_x), np.vdot(raw_y, raw_y)])
         x, y = (design.rotate(values).astype(np.float32) for values in (x, y))
-        sizes = [np.full(len(x), np.vdot(raw, raw) / len(x) + 1e-300) for raw in (raw_x, raw_y)]
         raw_x, raw_y = design.rotate(raw_x), design.rotate(raw_y)
-        own = np.vecdot(raw_x, raw_y), np.vecdot(raw_x, raw_x), np.vecdot(raw_y, raw_y)
-        return np.array([*own, *sizes]), np.array([x @ y.T, x @ x.T, y @ y.T])
+        own = np.array([np.vecdot(raw_x, raw_y), np.vecdot(raw_x, raw_x), np.vecdot(raw_y, raw_y)])
+        return [sizes, own, x @ y.T, x @ x.T, y @ y.T]
 
-    size, blocks = len(design.rotate(sc.levels[:, None])), _blocks(shape[1], shape[0], least=1024)
-    sums, products = np.zeros((5, size)), np.zeros((3, size, size))
-    at_once = BLOCKS_AT_ONCE if size**2 <= BLOCK_VALUES else 1
-    for start in range(0, len(blocks), at_once):
-        for own, pairs in context.map(multiply, blocks[start : start + at_once], threads=True):
-            sums += own
-            products += pairs
-    return sums, products
+    totals = [sums.astype(float) for sums in multiply(sc.blocks[0])]
+    for start in range(1, len(sc.blocks), BLOCKS_AT_ONCE):
+        for block in context.map(multiply, sc.blocks[start : start + BLOCKS_AT_ONCE], threads=True):
+            for total, sums in zip(totals, block, strict=True):
+                total += sums
+    sizes, (raw_products, raw_sc, raw_fc), matches, structure, function = totals
+    # What rounding leaves of a side in which people do not differ is no variation.
+    if ([np.trace(structure), np.trace(function)] <= 1e-18 * sizes).any():
+        return None
+    # Each person counts alike, so that a few who are noisy on both sides cannot decide.
+    sc_norms, fc_norms = (_lengths(gram.diagonal()) for gram in (structure, function))
+    return _Comparison(
+        design.rotated,
+        raw_products / (_lengths(raw_sc) * _lengths(raw_fc)),
+        matches / np.outer(sc_norms, fc_norms),
+        hsic(structure / np.outer(sc_norms, sc_norms), function / np.outer(fc_norms, fc_norms)),
+    )
 
 
 def _own_against_others(
-    matches: np.ndarray, rows: Design, permutations: int, context: Context
+    parts: Sequence[tuple[np.ndarray, Design]], permutations: int, context: Context
 ) -> PermutationTest:
-    """Test the mean of the diagonal, unless so few rows can move that it could never pass."""
-    people = np.arange(rows.n)
-    if (rows.permutations(200, context.rng("movable")) == people).all(axis=1).mean() >= ALPHA:
+    """Test the mean of some matrices' diagonals, unless so few rows move that it cannot pass."""
+
+    def can_move(rows: Design) -> bool:
+        orders = rows.permutations(200, context.rng("movable"))
+        return (orders == np.arange(rows.n)).all(axis=1).mean() < ALPHA
+
+    def mean_match(matches: np.ndarray, orders: np.ndarray) -> np.ndarray:
+        return matches[np.arange(len(matches)), orders].mean(axis=1, keepdims=True)
+
+    if not any(can_move(rows) for _, rows in parts):
         return PermutationTest.untested()
+    means = [(partial(mean_match, matches), rows) for matches, rows in parts]
+    return _pooled_test(means, permutations, context, sum(rows.n for _, rows in parts))
 
-    def mean_match(orders: np.ndarray) -> np.ndarray:
-        return matches[people, orders].mean(axis=1, keepdims=True)
 
-    return permute_people(mean_match, rows, permutations, context, work=rows.n)[0]
+def _pooled_test(
+    parts: Sequence[tuple[Statistics, Design]], permutations: int, context: Context, work: float
+) -> PermutationTest:
+    """Test the mean of some subsamples' statistics, each weighted by its rows."""
+    everyone = stacked([rows for _, rows in parts])
+
+    def pooled(orders: np.ndarray) -> np.ndarray:
+        mean, start = np.zeros((len(orders), 1)), 0
+        for statistic, rows in parts:
+            mean += statistic(orders[:, start : start + rows.n] - start) * (rows.n / everyone.n)
+            start += rows.n
+        return mean
+
+    return permute_people(pooled, everyone, permutations, context, work=work)[0]
 
 
 def _lengths(squares: np.ndarray) -> np.ndarray:
     """Lengths to divide by: infinite for a row of which adjusting left nothing."""
     return np.where(squares > 1e-12 * squares.max(), np.sqrt(squares), np.inf)
-
-
-def _blocks(count: int, width: int, least: int = 1) -> list[slice]:
-    step = max(least, BLOCK_VALUES // width)
-    return [slice(start, start + step) for start in range(0, count, step)]

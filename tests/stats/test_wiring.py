@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bidsconn import Cohort, Context, Finding, Simulation, edge_indices, to_matrix
-from bidsconn.stats import Design, wiring
+from bidsconn.stats import Design, subsamples, wiring
 from bidsconn.stats.wiring import specificity_test, wiring_test
 
 REGIONS = 16
@@ -20,8 +20,9 @@ def sized(seed, people=40):
 
 
 def without_region_factors(edges, log=False):
-    residuals = wiring._Residuals(edges, wiring._log_scale(edges) if log else np.asarray)
-    return np.hstack([residuals[:50], residuals[50:]])
+    scale = wiring._log_scale(edges) if log else np.asarray
+    residuals = wiring._Residuals(edges, np.arange(len(edges)), scale)
+    return np.hstack([residuals.both(some)[1] for some in residuals.blocks])
 
 
 def outcome(sc, fc, seed=0):
@@ -37,6 +38,7 @@ def test_residuals_are_those_of_least_squares_in_blocks_of_any_size(monkeypatch)
     expected = (rest - terms @ np.linalg.lstsq(terms, rest)[0]).T
     np.testing.assert_allclose(without_region_factors(fc), expected, atol=1e-7)
     monkeypatch.setattr(wiring, "BLOCK_VALUES", 500)
+    monkeypatch.setattr(wiring, "LEAST_EDGES", 7)
     np.testing.assert_allclose(without_region_factors(fc), expected, atol=1e-7)
 
 
@@ -109,3 +111,41 @@ def test_groups_that_differ_in_both_sc_and_fc_are_no_sign_of_own_wiring():
         for column in (None, "dx")
     )
     assert pooled.p < 0.01 and within.p > 0.05
+
+
+def test_subsamples_keep_families_whole_and_sites_together(monkeypatch):
+    monkeypatch.setattr(subsamples, "SUBSAMPLE", 30)
+    design = Design(120, sites=np.arange(120) // 3 % 2, families=np.arange(120) // 3)
+    parts = subsamples.subsamples(design, np.random.default_rng(0))
+    assert sorted(np.concatenate(parts)) == list(range(120))
+    assert [len(set(design.families[part])) for part in parts] == [10] * 4
+    assert [len(set(design.sites[part])) for part in parts] == [1] * 4
+    blocks = subsamples.stacked([design.take(part) for part in parts])
+    assert (blocks.permutations(50, np.random.default_rng(0)) // 30 == np.arange(120) // 30).all()
+
+
+def test_subsamples_agree_with_the_whole_cohort_and_keep_its_power(monkeypatch):
+    sc, fc = sized(1, 180)
+    own = without_region_factors(sc, log=True)
+    same, elsewhere = fc + 0.01 * own, fc + 0.2 * np.roll(own, 37, axis=1)
+    whole, whole_elsewhere = outcome(sc, same), outcome(sc, elsewhere)
+    monkeypatch.setattr(subsamples, "SUBSAMPLE", 60)
+    pooled, pooled_elsewhere = outcome(sc, same), outcome(sc, elsewhere)
+    assert 0 < abs(pooled.edges.value - whole.edges.value) < 0.01
+    assert pooled_elsewhere.kernel.value == pytest.approx(whole_elsewhere.kernel.value, abs=0.02)
+    assert max(pooled.edges.p, whole.edges.p, pooled_elsewhere.kernel.p) < 0.001
+
+
+def test_subsamples_find_nothing_in_sites_families_and_covariates(monkeypatch):
+    monkeypatch.setattr(subsamples, "SUBSAMPLE", 40)
+    monkeypatch.setattr(wiring, "PERMUTATIONS", 99)
+    families, p = np.arange(120) // 2, []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        age, sites = rng.normal(size=120), families % 2
+        shared = 0.3 * np.outer(age + sites, rng.normal(size=len(FIRST)))
+        inherited = rng.normal(size=(2, 60, 120))[:, families]
+        sc, fc = 9 + shared + inherited + rng.normal(size=(2, 120, 120))
+        test = wiring_test(sc, fc, Design(120, age, sites=sites, families=families), Context(seed))
+        p.append([test.edges.p, test.kernel.p])
+    assert (np.abs(np.mean(p, axis=0) - 0.5) < 0.15).all() and np.mean(np.less(p, 0.05)) < 0.12
