@@ -4,14 +4,26 @@ from __future__ import annotations
 
 import gzip
 from collections.abc import Collection
+from copy import copy
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bidsconn.atlases.names import NATIVE, is_surface
-from bidsconn.base.disk import holds, locked, read_json, sweep, to_json, write_bytes
+from bidsconn.base.disk import (
+    digest,
+    fingerprint,
+    holds,
+    locked,
+    read_json,
+    sweep,
+    to_json,
+    write_bytes,
+)
 from bidsconn.base.entities import as_label, compose_name
 from bidsconn.files.tsv import format_rows, read_rows
 from bidsconn.model.regions import Atlas, Regions
@@ -29,6 +41,8 @@ LENDABLE = {
     "centres": "coordinates",
 }
 _SOURCES = "ColumnSources"  # the sidecar's key for the tables that gave each column
+# What was asked and stored when some regions last changed nothing, as for job after job.
+_unchanged: WeakKeyDictionary[Regions, str] = WeakKeyDictionary()
 
 
 def table_path(root: Path, name: str) -> Path:
@@ -39,9 +53,20 @@ def table_path(root: Path, name: str) -> Path:
 def read_atlas(root: Path, name: str) -> Atlas:
     """Read a stored atlas."""
     path = table_path(root, name)
+    regions = copy(_read_regions(path, digest(path)))
+    description = read_json(_description_path(root, name))
+    image = next(iter(_stored_images(root, name)), None)
+    atlas = Atlas(name, regions, image, description.get("SpatialReference"), description)
+    regions.source = atlas if image else None
+    return atlas
+
+
+@lru_cache(maxsize=16)
+def _read_regions(path: Path, _digest: str) -> Regions:
+    """Every participant's job reads the same table."""
     rows = read_rows(path)
     others = [key for key in rows[0] if key not in ("index", "name", *_COLUMNS)]
-    regions = Regions(
+    return Regions(
         [row["name"] or "n/a" for row in rows],
         [int(row["index"]) for row in rows],
         hemispheres=[row.get("hemisphere", "") for row in rows],
@@ -50,11 +75,6 @@ def read_atlas(root: Path, name: str) -> Atlas:
         coordinates=[[float(row.get(axis) or "nan") for axis in "xyz"] for row in rows],
         groupings={key: [row[key] for row in rows] for key in others},
     )
-    description = read_json(_description_path(root, name))
-    image = next(iter(_stored_images(root, name)), None)
-    atlas = Atlas(name, regions, image, description.get("SpatialReference"), description)
-    regions.source = atlas if image else None
-    return atlas
 
 
 def read_loan(root: Path, name: str) -> dict[str, Any]:
@@ -92,7 +112,13 @@ def write_atlas(
     What is stored of a region and this atlas lacks is kept, unless those tables gave it, or
     `replace` is set.
     """
+    asked = [root, sorted(tables), replace, _digests(root, atlas)]
+    if _unchanged.get(atlas.regions) == (
+        known := fingerprint(asked, atlas.space, atlas.description)
+    ):
+        return False
     if not _changes(root, atlas, tables, replace):  # most jobs find none, and need not queue
+        _unchanged[atlas.regions] = known
         return False
     with locked(root, "atlases"):
         sweep(root, "atlas-")
@@ -103,6 +129,13 @@ def write_atlas(
             else:
                 path.unlink()
     return bool(changes)
+
+
+def _digests(root: Path, atlas: Atlas) -> dict[str, str]:
+    """Of an atlas's image, and of its files in an output folder."""
+    table = table_path(root, atlas.name)
+    files = [table, table.with_suffix(".json"), _description_path(root, atlas.name), atlas.image]
+    return {str(path): digest(path) for path in files + _stored_images(root, atlas.name) if path}
 
 
 def _changes(root: Path, atlas: Atlas, tables: Collection[str], replace: bool) -> dict[Path, bytes]:

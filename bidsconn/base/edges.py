@@ -33,6 +33,14 @@ def _upper(n_regions: int) -> np.ndarray:
     return ~np.tri(n_regions, dtype=bool)
 
 
+@lru_cache(maxsize=4)
+def _positions(n_regions: int) -> np.ndarray:
+    """Each cell's place among the edges; 0 on the diagonal."""
+    number = np.zeros((n_regions, n_regions), int)
+    number[_upper(n_regions)] = np.arange(n_regions * (n_regions - 1) // 2)
+    return number + number.T
+
+
 def to_edges(matrix: np.ndarray) -> np.ndarray:
     """Take the upper triangle of a matrix, or of each in a stack, without the diagonal.
 
@@ -123,9 +131,8 @@ def to_matrix(edges: np.ndarray, diagonal: ArrayLike = 0) -> np.ndarray:
            [2, 3, 0]])
     """
     n_regions = (1 + isqrt(1 + 8 * len(edges))) // 2
-    upper = _upper(n_regions)
-    matrix = np.empty((n_regions, n_regions), edges.dtype)
-    matrix[upper] = edges
-    matrix.T[upper] = edges
+    if len(edges) != n_regions * (n_regions - 1) // 2:
+        raise ValueError(f"no number of regions has {len(edges)} edges")
+    matrix = edges.take(_positions(n_regions)) if len(edges) else np.empty((1, 1), edges.dtype)
     np.fill_diagonal(matrix, diagonal)
     return matrix

@@ -9,6 +9,7 @@ left of that.
 from __future__ import annotations
 
 import logging
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -107,6 +108,7 @@ class Manifest:
             finally:
                 if manifest.staging.exists():
                     cls.read(root, id)._settle()
+                    shutil.rmtree(manifest.staging)
             if not manifest.complete and (manifest.steps or manifest.path.exists()):
                 manifest.save(complete=True)
 
@@ -243,13 +245,14 @@ class Manifest:
         """Move committed files into place, and then remove the files that they replace."""
         every = (*self.retired.values(), *self.steps.values())
         owned = {path: known for step in every for path, known in step.files.items()}
-        if self.staging.exists():
-            for path, known in owned.items():
-                if self._may_own(path) and digest(self.staging / path) == known:
-                    self._spare(path, known)
-                    (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-                    (self.staging / path).replace(self.root / path)
-            shutil.rmtree(self.staging)
+        for file in [Path(top, name) for top, _, names in os.walk(self.staging) for name in names]:
+            path = self.destination(file)
+            if path in owned and self._may_own(path) and digest(file) == owned[path]:
+                self._spare(path, owned[path])
+                (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+                file.replace(self.root / path)
+            else:
+                file.unlink()
         for path, known in self.replaced.items():
             # A file that has been edited since it was written is the user's.
             if path not in owned and self._may_own(path) and has_content(self.root / path, known):
