@@ -4,6 +4,8 @@ A plugin imports it inside a `Figure`'s drawing function. No function here touch
 figures need no display and leak no memory.
 """
 
+from bidsconn.graphics.colors import COLORS, NULL_COLOR
+from bidsconn.graphics.text import literal
 from bidsconn.plotting.brain import atlas_regions, brain_map, regional_figure
 from bidsconn.plotting.charts import (
     curves,
@@ -14,13 +16,12 @@ from bidsconn.plotting.charts import (
     ranked,
     roc_curves,
 )
-from bidsconn.plotting.colors import COLORS, NULL_COLOR
 from bidsconn.plotting.edges import brain_edges, chord, edge_figure
 from bidsconn.plotting.matrices import heatmap, network_matrix
 from bidsconn.plotting.panels import grid, legend, mosaic, sentence, subplots
 from bidsconn.plotting.points import by_group, paired, scatter
 from bidsconn.plotting.structure import sc_fc_scatter, sc_matrix
-from bidsconn.plotting.style import DOUBLE_COLUMN, SINGLE_COLUMN, literal
+from bidsconn.plotting.style import DOUBLE_COLUMN, SINGLE_COLUMN
 
 __all__ = [
     "COLORS",

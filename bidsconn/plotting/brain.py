@@ -14,10 +14,12 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from bidsconn.base.errors import UsageError, some
+from bidsconn.graphics.colors import COLORS, INK, NULL_COLOR, color_scale, kind_color
+from bidsconn.graphics.text import LINE_HEIGHT, shortened, wrapped
+from bidsconn.graphics.values import kinds_of, mask_of, network_order, one_each
 from bidsconn.model.regions import Atlas, Regions
 from bidsconn.plotting import glass
 from bidsconn.plotting.anatomy import picture_of
-from bidsconn.plotting.colors import COLORS, INK, NULL_COLOR, color_scale, kind_color
 from bidsconn.plotting.panels import (
     colorbar,
     joined,
@@ -27,8 +29,7 @@ from bidsconn.plotting.panels import (
     sentence,
     subplots,
 )
-from bidsconn.plotting.style import DOUBLE_COLUMN, LINE_HEIGHT, shortened, styled, wrapped
-from bidsconn.plotting.values import kinds_of, mask_of, network_order, one_each
+from bidsconn.plotting.style import DOUBLE_COLUMN, styled
 
 _MOST_VECTORS = 300
 

@@ -12,10 +12,11 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from bidsconn.base.wording import format_p
-from bidsconn.plotting.colors import COLORS, INK, NULL_COLOR, kind_color
+from bidsconn.graphics.colors import COLORS, INK, NULL_COLOR, kind_color
+from bidsconn.graphics.text import characters, shortened
+from bidsconn.graphics.values import mask_of, one_each
 from bidsconn.plotting.panels import label_axes, legend, reference_line, sentence
-from bidsconn.plotting.style import characters, shortened, styled
-from bidsconn.plotting.values import mask_of, one_each
+from bidsconn.plotting.style import styled
 from bidsconn.stats.descriptive import auc, roc
 
 _DASHES = ("-", "--", "-.", ":")  # so that curves differ in grey print too

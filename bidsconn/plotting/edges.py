@@ -16,14 +16,16 @@ from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
 from bidsconn.base.edges import edge_indices, to_edges
+from bidsconn.graphics.colors import INK, NULL_COLOR, color_scale
+from bidsconn.graphics.frames import label_margin
+from bidsconn.graphics.text import CHARACTER_WIDTH, LINE_HEIGHT, shortened
+from bidsconn.graphics.values import Blocks, as_mask, as_square, blocks_of, one_each, spread
 from bidsconn.model.regions import Regions
 from bidsconn.plotting import glass
 from bidsconn.plotting.brain import footnote, views_across
-from bidsconn.plotting.colors import INK, NULL_COLOR, color_scale
-from bidsconn.plotting.matrices import heatmap, label_margin
+from bidsconn.plotting.matrices import heatmap
 from bidsconn.plotting.panels import colorbar, joined, placed, room, sentence, subplots
-from bidsconn.plotting.style import CHARACTER_WIDTH, DOUBLE_COLUMN, LINE_HEIGHT, shortened, styled
-from bidsconn.plotting.values import Blocks, as_mask, as_square, blocks_of, one_each, spread
+from bidsconn.plotting.style import DOUBLE_COLUMN, styled
 
 _MOST_VECTORS = 1000
 _MOST_NAMES = 30
@@ -83,7 +85,7 @@ def edge_figure(
 
     # One scale for all three panels.
     scale = color_scale(edges)
-    margin = label_margin(regions)
+    margin = label_margin(regions, blocks_of(regions))
     boxes = [(0.05, 0.25, 4.4 - margin, 2.7), (4.55, 1.0, 1.95, 1.95)]
     if regions.coordinates is None:
         figure, panels = placed(3.2, boxes)

@@ -13,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from bidsconn.plotting.colorbar import ColorBar
+
 PAD = 0.06  # in inches, on each side of a cell
 _LETTER = 0.15  # its height
 _NEARLY = 0.2  # neighbours whose margins differ by less are lined up
@@ -78,8 +80,9 @@ def _reaches_letter(panel: Axes, cell: np.ndarray) -> bool:
 def _margins(panel: Axes) -> np.ndarray:
     """How far the labels reach past each side of a panel, in inches."""
     key = panel.get_legend()
+    bars = [artist for artist in panel.artists if isinstance(artist, ColorBar)]
     whole = panel.get_tightbbox(
-        bbox_extra_artists=[*panel.texts, *panel.child_axes], for_layout_only=True
+        bbox_extra_artists=[*panel.texts, *panel.child_axes, *bars], for_layout_only=True
     )
     assert whole is not None
     outer, inner = np.array(whole.extents), np.array(panel.bbox.extents)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
-from math import ceil
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,13 +10,12 @@ from matplotlib.collections import LineCollection, PolyCollection
 from numpy.typing import ArrayLike
 
 from bidsconn.base.errors import UsageError
+from bidsconn.graphics.colors import INK, MATRIX_SHARE, color_scale
+from bidsconn.graphics.frames import MatrixFrame, axis_names, matrix_frame
+from bidsconn.graphics.values import as_mask, as_square, blocks_of, cells_of
 from bidsconn.model.regions import Regions
-from bidsconn.plotting.colors import INK, color_scale
 from bidsconn.plotting.panels import colorbar, room, sentence
-from bidsconn.plotting.style import CHARACTER_WIDTH, LINE_HEIGHT, shortened, styled
-from bidsconn.plotting.values import Blocks, as_mask, as_square, blocks_of, spread
-
-MOST_CELLS = 400  # along a side: a panel at 300 dpi shows little more
+from bidsconn.plotting.style import styled
 
 
 @styled
@@ -74,11 +71,9 @@ def heatmap(
         if np.isnan(values).all():
             sentence(panel, "No edge is significant.")
             return
-    scale = color_scale(values, cmap, vmin, vmax, share=0.99)
+    scale = color_scale(values, cmap, vmin, vmax, MATRIX_SHARE)
     blocks = None if regions is None else blocks_of(regions)
-    if blocks:
-        values = values[np.ix_(blocks.order, blocks.order)]
-    shown, step = _reduced(values)
+    shown, step = cells_of(values, blocks and blocks.order)
     colors = scale.to_rgba(shown, bytes=True)
     if significant is not None:
         colors[np.isnan(shown)] = 255
@@ -89,12 +84,8 @@ def heatmap(
     panel.spines[:].set(visible=True, linewidth=0.4)
     if regions is None or blocks is None:
         panel.set(xticks=[], yticks=[], xlabel=f"{width:,} regions")
-    elif blocks.names:
-        _label_blocks(panel, blocks)
     else:
-        step = ceil(len(regions) * LINE_HEIGHT / _side(panel))
-        rows = np.arange(0, len(regions), step)
-        _label(panel, rows, [regions[row] for row in blocks.order[rows]])
+        _frame(panel, matrix_frame(regions, blocks, _side(panel)), blocks.colors)
     colorbar(panel, scale, label, values)
 
 
@@ -151,29 +142,9 @@ def network_matrix(
     panel.scatter(x, y, points**2, inks, marker=(6, 2, 0), linewidths=0.7)
     panel.set(xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), aspect="equal", anchor="N")
     panel.spines[:].set_visible(False)
-    _label(panel, np.arange(size), names)
-    panel.tick_params(length=0)
+    places = np.arange(size)
+    _frame(panel, MatrixFrame(places, *axis_names(places, names, _side(panel) / size), 0))
     colorbar(panel, scale, label, values)
-
-
-def label_margin(regions: Regions) -> float:
-    """About how many inches the names beside a `heatmap` take."""
-    return 0.2 + CHARACTER_WIDTH * min(16, max(map(len, blocks_of(regions).names or regions)))
-
-
-def _reduced(values: np.ndarray) -> tuple[np.ndarray, int]:
-    """A matrix of few enough cells, and how many rows each one stands for."""
-    step = ceil(max(values.shape) / MOST_CELLS)
-    if step == 1:
-        return values, 1
-    padded = np.pad(values, [(0, -n % step) for n in values.shape], constant_values=np.nan)
-    cells = np.array([padded[i::step, j::step] for i in range(step) for j in range(step)])
-    known = np.isfinite(cells)
-    filled = np.where(known, cells, 0)
-    if np.count_nonzero(filled) < filled.size / 2:  # so that no lone edge is lost
-        largest = np.where(known, np.abs(filled), -1).argmax(axis=0)
-        return np.take_along_axis(cells, largest[None], 0)[0], step
-    return values[::step, ::step], step
 
 
 def _side(panel: Axes) -> float:
@@ -184,37 +155,13 @@ def _side(panel: Axes) -> float:
     return max(0.6, min(width - 1.35, height - 0.9))
 
 
-def _label(panel: Axes, places: np.ndarray, names: Sequence[str]) -> None:
-    short = [shortened(name, 16) for name in names]
-    panel.set_yticks(places, short)
-    gap = np.diff(places, prepend=-1 - places[0]).min() / np.ptp(panel.get_xlim()) * _side(panel)
-    is_level = max(map(len, short)) * CHARACTER_WIDTH < gap
-    panel.set_xticks(places, short, rotation=0 if is_level else 90)
-
-
-def _label_blocks(panel: Axes, blocks: Blocks) -> None:
-    """Part the blocks with lines, and give each a strip of colour and a name on both axes."""
-    size, edges = blocks.bounds[-1], blocks.bounds - 0.5
-    across = [[(-0.5, edge), (size - 0.5, edge)] for edge in edges[1:-1]]
-    lines = np.r_[across, np.flip(across, axis=2)]
-    panel.add_collection(LineCollection(list(lines), colors=INK, linewidths=0.35), autolim=False)
-    unit = size / (72 * _side(panel))  # about a point
-    near, far = -0.5 - unit, -0.5 - 4 * unit
-    left = [[(near, a), (far, a), (far, b), (near, b)] for a, b in pairwise(edges)]
-    below = [[(y, size - 1 - x) for x, y in strip] for strip in left]
-    strips = PolyCollection(left + below, facecolors=2 * blocks.colors, linewidths=0)
-    strips.set(clip_on=False, in_layout=False)
-    panel.add_collection(strips, autolim=False)
-    middles = (edges[:-1] + edges[1:]) / 2
-    step = ceil(0.9 * len(middles) * LINE_HEIGHT / _side(panel))
-    places = spread(middles[::step], 72 * LINE_HEIGHT * unit, -0.5, size - 0.5)
-    _label(panel, places, blocks.names[::step])
-    is_moved = np.abs(places - middles[::step]).max() > 2 * unit
-    if is_moved:  # a line leads from each name to its block
-        leads = [
-            [(far, a), (far - 5 * unit, b)] for a, b in zip(middles[::step], places, strict=True)
-        ]
-        leads += [[(y, size - 1 - x) for x, y in lead] for lead in leads]
-        leaders = LineCollection(leads, colors=INK, linewidths=0.4, clip_on=False)
-        panel.add_collection(leaders, autolim=False)
-    panel.tick_params(length=0, pad=11 if is_moved else 7)
+def _frame(panel: Axes, frame: MatrixFrame, colors: Sequence[str] = ()) -> None:
+    panel.tick_params(length=frame.tick_length, pad=frame.pad)
+    panel.set_yticks(frame.places, frame.names)
+    panel.set_xticks(frame.places, frame.names, rotation=0 if frame.is_level else 90)
+    if colors:
+        lines = LineCollection([*frame.borders, *frame.leaders], colors=INK, linewidths=0.35)
+        strips = PolyCollection(frame.strips, facecolors=2 * [*colors], linewidths=0)
+        for drawn in (lines, strips):
+            drawn.set(clip_on=False, in_layout=False)
+            panel.add_collection(drawn, autolim=False)

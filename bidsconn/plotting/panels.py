@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from io import BytesIO
 from math import ceil
 from string import ascii_lowercase
@@ -18,21 +17,14 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox, IdentityTransform
 
+from bidsconn.graphics.frames import TICK_STEPS, bar_frame
+from bidsconn.graphics.text import HEADING_SIZE, TEXT_SIZE, characters, shortened, wrapped
+from bidsconn.plotting.axis import QuickX, QuickY
+from bidsconn.plotting.colorbar import ColorBar
 from bidsconn.plotting.layout import FITTED, PAD, CellLayout, cell_of
-from bidsconn.plotting.style import (
-    DOUBLE_COLUMN,
-    HEADING_SIZE,
-    SINGLE_COLUMN,
-    TEXT_SIZE,
-    characters,
-    save,
-    shortened,
-    styled,
-    wrapped,
-)
+from bidsconn.plotting.style import DOUBLE_COLUMN, SINGLE_COLUMN, save, styled
 
 _ROW_HEIGHT = 2.1  # in inches
-_BAR_WIDTH = 0.08
 
 
 class Panel(Axes):
@@ -44,6 +36,11 @@ class Panel(Axes):
     text = styled(Axes.text)
     annotate = styled(Axes.annotate)
     plot = styled(Axes.plot)
+
+    def _init_axis(self) -> None:
+        self.xaxis, self.yaxis = QuickX(self, clear=False), QuickY(self, clear=False)
+        for side, spine in self.spines.items():
+            spine.register_axis(self.xaxis if side in ("bottom", "top") else self.yaxis)
 
     @styled
     def set_title(self, label: str, *arguments: Any, **keywords: Any) -> Text:
@@ -205,7 +202,7 @@ def _lettered(panels: list[Any]) -> list[Axes]:
     """Ready new panels, with few ticks and a letter each."""
     for panel in panels:
         for axis in (panel.xaxis, panel.yaxis):
-            axis.set_major_locator(_FewTicks(steps=[1, 2, 5, 10]))
+            axis.set_major_locator(_FewTicks(steps=TICK_STEPS))
     if isinstance(layout := panels[0].figure.get_layout_engine(), CellLayout):
         layout.panels = list(panels)
     _letter(panels)
@@ -282,34 +279,8 @@ def colorbar(
 ) -> None:
     """Put a colour bar beside a panel. An end is pointed if some of `values` lie beyond it."""
     width, height = room(panel)
-    bar = panel.inset_axes((1, 0, 0.05, 1))
-    bar.set_axes_locator(partial(_bar_position, panel, share))
-    low, high = scale.get_clim()
-    beyond = int((values < low).any()) + 2 * int((values > high).any())
-    drawn = panel.figure.colorbar(
-        scale,
-        cax=bar,
-        extend=("neither", "min", "max", "both")[beyond],
-        ticks=MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=low == -high, min_n_ticks=3),
-    )
-    drawn.set_label(wrapped(label, 0.9 * min(height, width)))
-    drawn.outline.set_linewidth(0.4)
-    if drawn.solids:
-        # Matplotlib would rasterise the bar on a bitmap as large as the whole figure.
-        colors = scale.to_rgba(np.linspace(low, high, 128)[:, None])
-        bar.imshow(
-            colors, extent=(0, 1, low, high), origin="lower", aspect="auto", interpolation="none"
-        )
-        drawn.solids.remove()
-
-
-def _bar_position(panel: Axes, share: float, *_: Any) -> Bbox:
-    """A colour bar has one width, whatever the size of its panel."""
-    box, width = panel.bbox, _BAR_WIDTH * panel.figure.dpi
-    bar = Bbox.from_bounds(
-        box.x1 + width, box.y0 + (1 - share) / 2 * box.height, width, share * box.height
-    )
-    return bar.transformed(panel.figure.transFigure.inverted())
+    frame = bar_frame(*scale.get_clim(), values, share)
+    panel.add_artist(ColorBar(panel, scale, frame, wrapped(label, 0.9 * min(height, width))))
 
 
 @styled

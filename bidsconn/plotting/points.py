@@ -12,13 +12,12 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from bidsconn.base.errors import UsageError
-from bidsconn.plotting.colors import COLORS, INK, NULL_COLOR, kind_color
+from bidsconn.graphics.colors import COLORS, INK, NULL_COLOR, dot_look, kind_color
+from bidsconn.graphics.text import characters, shortened, wrapped
+from bidsconn.graphics.values import MOST_VECTORS, OTHER, groups_of, mask_of, one_each, thinned
 from bidsconn.plotting.panels import label_axes, legend, reference_line, room, sentence
-from bidsconn.plotting.style import characters, shortened, styled, wrapped
-from bidsconn.plotting.values import OTHER, groups_of, mask_of, one_each
+from bidsconn.plotting.style import styled
 
-MOST_POINTS = 20_000
-_MOST_VECTORS = 600
 _MARKERS = "os^Dv"  # so that groups differ in grey print too
 _NOTHING = "There is no value to show."
 
@@ -75,10 +74,7 @@ def scatter(
         marked = mask_of(significant, len(xs), "points")
         parts = {"Not significant": (known & ~marked, NULL_COLOR)}
         parts["Significant"] = known & marked, COLORS[1]
-    drawn = np.ones(len(xs), bool)
-    if known.sum() > MOST_POINTS:
-        drawn = np.random.default_rng(0).random(len(xs)) < MOST_POINTS / known.sum()
-    keys = {}
+    drawn, keys = thinned(known), {}
     for number, (name, (own, shade)) in enumerate(parts.items()):
         marker = "o" if groups is None else _MARKERS[number % len(_MARKERS)]
         style: dict[str, Any] = _dots(int(known.sum())) | {"marker": marker, "color": shade}
@@ -242,14 +238,13 @@ def _samples(
 
 
 def _dots(count: int) -> dict[str, Any]:
-    """Smaller and fainter points as there are more."""
-    crowd = np.log10(max(count, 1))
+    size, alpha = dot_look(count)
     return {
         "linestyle": "none",
-        "markersize": np.interp(crowd, [1.5, 3, 4], [3.6, 2.2, 1.3]),
+        "markersize": size,
         "markeredgewidth": 0,
-        "alpha": float(np.interp(crowd, [1.5, 3, 4], [0.85, 0.5, 0.25])),
-        "rasterized": count > _MOST_VECTORS,
+        "alpha": alpha,
+        "rasterized": count > MOST_VECTORS,
     }
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
+from bidsconn.graphics.values import sc_limits, sc_values
 from bidsconn.model.regions import Regions
 from bidsconn.plotting.matrices import heatmap
 from bidsconn.plotting.points import scatter
-
-_SKEWED = 10  # the largest weight over the median, past which a linear scale hides most edges
 
 
 def sc_matrix(panel: Axes, sc: np.ndarray, regions: Regions, label: str) -> None:
@@ -26,8 +25,8 @@ def sc_matrix(panel: Axes, sc: np.ndarray, regions: Regions, label: str) -> None
     label : str
         What the weights are, such as "streamline count".
     """
-    values, label = _scaled(sc, label)
-    low, high = np.nanquantile(values, [0.01, 0.99]) if sc.any() else (0, 1)
+    values, label = sc_values(sc, label)
+    low, high = sc_limits(values)
     heatmap(panel, values, "SC", regions=regions, label=label, vmin=low, vmax=high)
 
 
@@ -41,12 +40,5 @@ def sc_fc_scatter(panel: Axes, sc: np.ndarray, fc: np.ndarray) -> None:
     sc, fc : arrays of shape (n_edges,)
         A structural edge is one whose SC is not 0.
     """
-    values, label = _scaled(sc, "SC")
+    values, label = sc_values(sc, "SC")
     scatter(panel, values, fc, label, "FC")
-
-
-def _scaled(sc: np.ndarray, label: str) -> tuple[np.ndarray, str]:
-    values, weights = np.where(sc == 0, np.nan, sc), sc[sc != 0]
-    if weights.size and weights.min() > 0 and weights.max() > _SKEWED * np.median(weights):
-        return np.log10(values), f"log₁₀ {label}"
-    return values, label[:1].upper() + label[1:]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-import textwrap
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -17,16 +16,14 @@ from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.text import Text
 
-from bidsconn.plotting.colors import COLORS, INK
+from bidsconn.graphics.colors import COLORS, INK
+from bidsconn.graphics.frames import TICK_LENGTH
+from bidsconn.graphics.text import CONTROLS, HEADING_SIZE, TEXT_SIZE
 
 SINGLE_COLUMN = 3.5
 """The width of one column of a journal, in inches: 89 mm."""
 DOUBLE_COLUMN = 7.2
 """The width of a journal's page, in inches: 183 mm."""
-TEXT_SIZE = 7  # in points
-HEADING_SIZE = 8
-LINE_HEIGHT = 0.115  # in inches
-CHARACTER_WIDTH = 0.055
 DPI = 300
 
 _STYLE: Any = {
@@ -62,14 +59,12 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
     "ps.fonttype": 42,
     **{f"{axis}tick.labelsize": TEXT_SIZE for axis in "xy"},
-    **{f"{axis}tick.major.{key}": 2.5 for axis in "xy" for key in ("size", "pad")},
+    **{f"{axis}tick.major.{key}": TICK_LENGTH for axis in "xy" for key in ("size", "pad")},
     **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
 }
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\ud800-\udfff\ufffe\uffff]")  # which XML cannot hold
-# A report hides IDs and folders, which it can find only in one piece.
-_PRIVATE = re.compile(r"\bsub-\w|(?<!\w)/\w")
 _drawing = threading.RLock()  # matplotlib's settings are global
 _is_styled: ContextVar[bool] = ContextVar("is_styled", default=False)
+SAVING: ContextVar[object] = ContextVar("saving", default=None)  # a new object for each save
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -95,26 +90,38 @@ def styled(function: Callable[P, T]) -> Callable[P, T]:
 @styled
 def save(figure: Figure, *arguments: Any, **keywords: Any) -> None:
     """Matplotlib's ``savefig`` for any figure, with text that stays text."""
-    for text in _texts(figure):
-        words = text.get_text()
-        text.set_text(_CONTROLS.sub(" ", words))
-        if "$" in words and not _is_formula(words):
-            text.set_parse_math(False)
-    layout = figure.get_layout_engine()
-    if layout is not None:  # left to Matplotlib, this would draw the whole figure once more
-        layout.execute(figure)
-        figure.set_layout_engine(None)
-    try:
+    with laid_out(figure):
         Figure.savefig(figure, *arguments, **keywords)
+
+
+@contextmanager
+def laid_out(figure: Figure) -> Iterator[None]:
+    """Make a figure's text safe and lay it out, for a block that draws it without changing it."""
+    for text in _texts(figure):
+        if words := text.get_text():
+            text.set_text(CONTROLS.sub(" ", words))
+            if "$" in words and not _is_formula(words):
+                text.set_parse_math(False)
+    layout, token = figure.get_layout_engine(), SAVING.set(object())
+    try:
+        if layout is not None:  # left to Matplotlib, this would draw the whole figure once more
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+        yield
     finally:
+        SAVING.reset(token)
         figure.set_layout_engine(layout)
 
 
 def _texts(artist: Artist) -> Iterator[Text]:
-    """As ``findobj``, which would make the ticks of every hidden axis in order to list them."""
+    """As ``findobj``, which would make the ticks of every axis in order to list them."""
     if isinstance(artist, Text):
         yield artist
-    elif not isinstance(artist, Axis) or (artist.get_visible() and artist.axes.axison):
+    elif isinstance(artist, Axis):
+        yield artist.label
+        for tick in (*artist.majorTicks, *artist.minorTicks):
+            yield from (tick.label1, tick.label2)
+    else:
         for child in artist.get_children():
             yield from _texts(child)
 
@@ -130,42 +137,3 @@ def _is_formula(words: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def literal(words: str) -> str:
-    """Keep text from being read as mathematics, even if it holds a valid formula.
-
-    Parameters
-    ----------
-    words : str
-        Such as the name of a region or a group.
-
-    Returns
-    -------
-    str
-    """
-    return words.replace(r"\$", "$").replace("$", r"\$")
-
-
-def shortened(name: object, most: int = 32) -> str:
-    """A name that fits beside an axis. Both ends are kept, since either may tell names apart."""
-    words = _CONTROLS.sub(" ", str(name)).replace(r"\$", "$")
-    if len(words) > most and not _PRIVATE.search(words):
-        words = f"{words[: most // 2]}…{words[-((most - 1) // 2) :]}"
-    return literal(words)
-
-
-def characters(inches: float) -> int:
-    """About how many characters fit in a length."""
-    return max(6, int(inches / CHARACTER_WIDTH))
-
-
-def wrapped(words: str, inches: float) -> str:
-    """Text in lines of about this length. No word is split."""
-    if _PRIVATE.search(words):
-        return words
-    width = characters(inches)
-    lines = words.split("\n")
-    return "\n".join(
-        textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines
-    )

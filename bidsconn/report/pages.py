@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -127,6 +126,7 @@ def _new_environment(finalize: Callable[[Any], Any] | None = None) -> Environmen
         finalize=finalize,
         loader=PackageLoader("bidsconn.report"),
         autoescape=True,
+        auto_reload=False,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -138,6 +138,7 @@ def _new_environment(finalize: Callable[[Any], Any] | None = None) -> Environmen
         "measure": _measure,
         "by_weight": by_weight,
         "embedded": _embedded,
+        "points": _points,
         "scope": _scope,
         "by_reason": _by_reason,
     }
@@ -146,9 +147,16 @@ def _new_environment(finalize: Callable[[Any], Any] | None = None) -> Environmen
 
 
 def _embedded(svg: Path | bytes) -> Markup:
-    content = svg if isinstance(svg, bytes) else svg.read_bytes()
+    content = (svg if isinstance(svg, bytes) else svg.read_bytes()).decode(errors="replace")
     # Not in base64, which the bitmaps within are already: twice over, it would add a third.
-    return Markup("data:image/svg+xml,") + quote(content, safe=" /:;=,+()")
+    # And not by `quote`, which takes ten times as long.
+    for character in "%#?&<>\"'\t\n\r":
+        content = content.replace(character, f"%{ord(character):02X}")
+    return Markup(f"data:image/svg+xml,{content}")
+
+
+def _points(corners: Iterable[Sequence[float]], across: float = 1, down: float = 1) -> str:
+    return " ".join(f"{across * x:.2f},{down * y:.2f}" for x, y in corners)
 
 
 def _measure(name: str) -> str:

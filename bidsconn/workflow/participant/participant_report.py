@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from bidsconn.base.disk import fingerprint, write_bytes
 from bidsconn.base.errors import BidsconnError
 from bidsconn.model.choices import Choices
 from bidsconn.plugin.records import resolve
 from bidsconn.plugin.registry import installed
-from bidsconn.report.overview import Overview, pictures
 from bidsconn.runner.configure import context_of, part_of
 from bidsconn.store.manifest import REPORT
 from bidsconn.store.section import Section
@@ -20,6 +20,9 @@ from bidsconn.store.versions import report_version
 from bidsconn.workflow.participant.deriving import participant_of
 from bidsconn.workflow.participant.job import Job
 from bidsconn.workflow.people import Scope, by_scope
+
+if TYPE_CHECKING:
+    from bidsconn.report.overview import Overview
 
 
 def update_report(job: Job) -> None:
@@ -59,6 +62,8 @@ def _overviews(job: Job, choices: Choices) -> Iterator[Overview]:
 def _overview(
     job: Job, choices: Choices, scope: Scope, entries: list[Entry], needs: Sequence[str]
 ) -> Overview:
+    from bidsconn.report.overview import Overview, pictures
+
     participant, atlas = participant_of(job, choices, entries, needs)
     matrices = {need: participant.fc if need == "fc" else participant.sc for need in needs}
     findings = []

@@ -13,6 +13,7 @@ NULL_COLOR = "#a9b0b8"
 """The grey of whatever shows chance."""
 INK = "#222222"
 MISSING_COLOR = "#c9cbce"
+MATRIX_SHARE = 0.99  # of a matrix's values that its scale spans
 # After Okabe and Ito's colours come some of Paul Tol's.
 _KINDS = (*COLORS[:6], "#332288", "#ddcc77", "#882255", "#44aa99", "#999933", "#aa4499")
 # Without the darkest ends, on which a black outline is lost.
@@ -35,7 +36,7 @@ def color_scale(
     """A scale that diverges from 0 if it goes below it. Ends not given span `share` of values."""
     known = values[np.isfinite(values)]
     low, high = 0.0, 1.0
-    if known.size:
+    if known.size and None in (vmin, vmax):
         sizes = np.abs(known)
         high = float(np.quantile(sizes, share)) or float(sizes.max()) or 1.0
         low = float(known.min())
@@ -49,3 +50,10 @@ def color_scale(
     default = _DIVERGING if low < 0 and low == -high else _SEQUENTIAL
     colors = default if cmap is None else colormaps[cmap]
     return ScalarMappable(Normalize(low, high), colors.with_extremes(bad=MISSING_COLOR))
+
+
+def dot_look(count: int) -> tuple[float, float]:
+    """The diameter in points and the opacity of each of `count` dots: more are smaller, fainter."""
+    crowd, steps = np.log10(max(count, 1)), [1.5, 3, 4]
+    size = np.interp(crowd, steps, [3.6, 2.2, 1.3])
+    return float(size), float(np.interp(crowd, steps, [0.85, 0.5, 0.25]))

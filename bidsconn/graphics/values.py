@@ -1,20 +1,25 @@
-"""Checks what callers give, and sorts people and regions into kinds."""
+"""Checks what callers give, sorts people and regions into kinds, and thins what is too much."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsconn.base.edges import to_matrix
 from bidsconn.base.errors import UsageError
+from bidsconn.graphics.colors import NULL_COLOR, kind_color
 from bidsconn.model.regions import Regions
-from bidsconn.plotting.colors import NULL_COLOR, kind_color
 
 OTHER = "Other"
+MOST_CELLS = 400  # along a side: a panel at 300 dpi shows little more
+MOST_POINTS = 20_000
+MOST_VECTORS = 600  # of points, past which a bitmap is smaller
+_SKEWED = 10  # the largest weight over the median, past which a linear scale hides most edges
 _MISSING = ("", "nan", "None", "<NA>")
 
 
@@ -127,3 +132,43 @@ def spread(places: np.ndarray, gap: float, low: float, high: float) -> np.ndarra
     slack = places - steps
     middle = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
     return middle.clip(low, max(low, high - steps[-1])) + steps
+
+
+def cells_of(matrix: np.ndarray, order: np.ndarray | None) -> tuple[np.ndarray, int]:
+    """A matrix in `order` and in few enough cells, and how many rows each cell stands for."""
+    rows, columns = map(np.arange, matrix.shape) if order is None else (order, order)
+    step = ceil(max(matrix.shape) / MOST_CELLS)
+    cells = matrix[rows[::step]][:, columns[::step]]
+    if step > 1 and np.count_nonzero(np.abs(matrix) > 0) < matrix.size / 2:
+        # So that no lone edge is lost, a cell shows the largest of those that it stands for.
+        lowest = cells.copy()
+        for i, j in np.ndindex(step, step):
+            others = matrix[rows[i::step]][:, columns[j::step]]
+            own = tuple(map(slice, others.shape))
+            np.fmax(cells[own], others, out=cells[own])
+            np.fmin(lowest[own], others, out=lowest[own])
+        cells = np.where(-lowest > cells, lowest, cells)
+    return cells, step
+
+
+def thinned(known: np.ndarray) -> np.ndarray:
+    """A mask of all the `known` points, or of about `MOST_POINTS` of them at random."""
+    count = np.count_nonzero(known)
+    if count <= MOST_POINTS:
+        return known
+    return known & (np.random.default_rng(0).random(len(known)) < MOST_POINTS / count)
+
+
+def sc_values(sc: np.ndarray, label: str) -> tuple[np.ndarray, str]:
+    """SC as it is drawn, and its label: NaN for no edge, and logarithms if weights are skewed."""
+    values, weights = np.where(sc == 0, np.nan, sc), sc[sc != 0]
+    if weights.size and weights.min() > 0 and weights.max() > _SKEWED * np.median(weights):
+        return np.log10(values), f"log₁₀ {label}"
+    return values, label[:1].upper() + label[1:]
+
+
+def sc_limits(values: np.ndarray) -> tuple[float, float]:
+    """The ends of the colour scale for `sc_values`."""
+    known = values[~np.isnan(values)]
+    low, high = np.quantile(known, [0.01, 0.99]) if known.size else (0, 1)
+    return low, high
