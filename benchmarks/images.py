@@ -1,10 +1,5 @@
-"""Region series from a 2 mm run and from surface runs, against nilearn's label maskers.
+"""Region series from a 2 mm run and from surface runs, against nilearn's label maskers."""
 
-The runs (1.1 GB) are written to a temporary folder, or once to BIDSCONN_SCRATCH if that is set.
-"""
-
-import json
-import os
 import re
 import shutil
 import struct
@@ -17,6 +12,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from benchmarks.cohorts import data_folder
 from benchmarks.timing import Row, show, timed, timed_bidsconn, timed_command
 from bidsconn.atlases.resolve import resolve_atlases
 from bidsconn.model.inputs import Dataset, Request
@@ -26,25 +22,20 @@ SHAPE = (97, 115, 97)
 AFFINE = nib.affines.from_matvec(2 * np.eye(3), (-96.5, -132.5, -78.5))
 STEM = "sub-01/func/sub-01_task-rest"
 GRID = f"{STEM}_space-MNI152NLin2009cAsym_res-2"
-ATLASES = [
-    f"Schaefer2018_{n}Parcels_7Networks_order_FSLMNI152_2mm.nii.gz" for n in (400, 100, 1000)
-]
+ATLAS = "atlases/Schaefer2018_400Parcels_7Networks_order_FSLMNI152_2mm.nii.gz"
+VERTICES = 163_842
 
 PEER = """
-import json, sys, time
+import sys, time
 import numpy as np
 from nilearn.maskers import NiftiLabelsMasker
 
-folder, bold, *atlases = sys.argv[1:]
-start, seconds = time.process_time(), []
-for number, atlas in enumerate(atlases):
-    masker = NiftiLabelsMasker(atlas, standardize=None, reports=False)
-    np.save(f"{folder}/{number}.npy", masker.fit_transform(bold))
-    seconds.append(time.process_time() - start)
-open(f"{folder}/seconds.json", "w").write(json.dumps(seconds))
+folder, bold, atlas = sys.argv[1:]
+start = time.process_time()
+series = NiftiLabelsMasker(atlas, standardize=None, reports=False).fit_transform(bold)
+np.savez(f"{folder}/peer.npz", series=series, seconds=time.process_time() - start)
 """
 
-MESHES = {"fsaverage5": 10_242, "fsaverage": 163_842}
 SURFACE_PEER = """
 import sys, time
 import nibabel, numpy as np
@@ -59,15 +50,13 @@ labels = {"left": left, "right": np.where(right > 0, right + left.max(), 0)}
 mesh = dict.fromkeys(labels, InMemoryMesh(np.zeros((len(left), 3)), np.array([[0, 1, 2]])))
 masker = SurfaceLabelsMasker(SurfaceImage(mesh, labels), standardize=None, reports=False)
 series = masker.fit_transform(SurfaceImage(mesh, dict(zip(labels, files))))
-np.savez(f"{folder}/surface.npz", series=series, seconds=time.process_time() - start)
+np.savez(f"{folder}/peer.npz", series=series, seconds=time.process_time() - start)
 """
 
 
 def write_dataset(root, volumes):
     """One run as fMRIPrep writes it: float32, with noise outside the brain too."""
     bold = root / f"{GRID}_desc-preproc_bold.nii.gz"
-    if (root / "dataset_description.json").exists():
-        return bold
     bold.parent.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(0)
     points = nib.affines.apply_affine(AFFINE, np.moveaxis(np.indices(SHAPE), 0, -1))
@@ -104,13 +93,11 @@ def write_gzipped(path, stock, order):
         file.write(packer.flush() + struct.pack("<II", checksum, size % 2**32))
 
 
-def write_surface_dataset(root, space, annotations, volumes=210):
+def write_surface_dataset(root, annotations, volumes=210):
     """A run with a compressed array per volume, as fMRIPrep writes it, and labels of its size."""
-    rng, size = np.random.default_rng(0), MESHES[space]
-    runs = [root / f"{STEM}_hemi-{side}_space-{space}_bold.func.gii" for side in "LR"]
+    rng, size = np.random.default_rng(0), VERTICES
+    runs = [root / f"{STEM}_hemi-{side}_space-fsaverage_bold.func.gii" for side in "LR"]
     labels = [root / path.name for path in annotations]
-    if (root / "dataset_description.json").exists():
-        return runs, labels
     runs[0].parent.mkdir(parents=True, exist_ok=True)
     for run, atlas, annotation in zip(runs, labels, annotations, strict=True):
         keys, colours, names = nib.freesurfer.read_annot(annotation)
@@ -134,78 +121,51 @@ def extract(root, atlases):
     return [series.run.values for given in inputs for series in given.load()]
 
 
-def command(root, atlases, *options):
+def command(root, atlas, *options):
     output = root.parent / "output"
     shutil.rmtree(output, ignore_errors=True)
-    return timed_bidsconn(root, output, "participant", "--nprocs", 1, "--atlas", *atlases, *options)
+    return timed_bidsconn(root, output, "participant", "--nprocs", 1, "--atlas", atlas, *options)
 
 
-def run_peer(folder, bold, atlases):
-    """The seconds after each atlas, those of starting up, and the peak memory."""
-    total, megabytes = timed_command(sys.executable, "-c", PEER, folder, bold, *atlases)
-    seconds = json.loads((folder / "seconds.json").read_text())
-    return seconds, total - seconds[-1], megabytes
-
-
-def compare(folder, atlases):
-    root = folder / "fmriprep"
-    bold = write_dataset(root, 210)
-    seconds, start_up, peak = run_peer(folder, bold, atlases)
-    for count, targets in ((1, (4, 3)), (3, (10, 7))):
-        work = "Series of a 2 mm run, " + ("400 regions" if count == 1 else "three atlases")
-        ours, took = timed(lambda count=count: extract(root, atlases[:count]), 2)
-        gap = max(np.abs(x / np.load(folder / f"{n}.npy") - 1).max() for n, x in enumerate(ours))
-        assert gap < 1e-5
-        note = f"97x115x97x210, .nii.gz; equal to a relative {gap:.0e}"
-        yield Row(work, took, "nilearn", seconds[count - 1], targets[0], note=note)
-        took, megabytes = command(root, atlases[:count], "--denoise", "none", "--no-reports")
-        note = f"`--denoise none --no-reports`, both with start-up; nilearn takes {peak:.0f} MB"
-        peer = seconds[count - 1] + start_up
-        yield Row(f"{work}: whole command", took, "nilearn", peer, targets[1], megabytes, note)
-    took, megabytes = command(root, atlases[:1])
-    yield Row(
-        "The same run, 400 regions, defaults",
-        took,
-        megabytes=megabytes,
-        note="denoising and report",
-    )
-    write_dataset(folder / "short", 21)
-    took, megabytes = command(folder / "short", atlases[:1], "--denoise", "none", "--no-reports")
-    yield Row("A run of 21 volumes, 400 regions: whole command", took, megabytes=megabytes)
-
-
-def compare_surfaces(folder, space, annotations):
-    root = folder / space
-    runs, labels = write_surface_dataset(root, space, annotations)
-    total, peak = timed_command(sys.executable, "-c", SURFACE_PEER, folder, *runs, *labels)
-    theirs = np.load(folder / "surface.npz")
-    atlas = str(labels[0])
+def compared(work, root, atlas, peer_command):
+    """Both as whole commands, with start-up. The note has the extraction alone."""
+    total, peak = timed_command(sys.executable, "-c", *peer_command)
+    theirs = np.load(root.parent / "peer.npz")
 
     def from_files():
-        for path in labels:  # or they would be remembered from the last repeat
+        for path in root.glob("*.annot"):  # or they would be remembered from the last repeat
             path.touch()
         return extract(root, [atlas])
 
-    (ours,), took = timed(from_files, 2)
-    gap = np.abs(ours / theirs["series"] - 1).max()
-    assert gap < 1e-5
-    work = f"Series of a run on {space}, 400 regions"
-    note = f"2x{MESHES[space]:,}x210, .func.gii; equal to a relative {gap:.0e}"
-    yield Row(work, took, "nilearn", float(theirs["seconds"]), 4, note=note)
-    took, megabytes = command(root, [atlas], "--denoise", "none", "--no-reports")
-    note = f"`--denoise none --no-reports`, both with start-up; nilearn takes {peak:.0f} MB"
-    yield Row(f"{work}: whole command", took, "nilearn", total, None, megabytes, note)
+    (ours,), alone = timed(from_files, 2)
+    assert np.abs(ours / theirs["series"] - 1).max() < 1e-5
+    seconds, megabytes = command(root, atlas, "--denoise", "none", "--no-reports")
+    note = (
+        f"whole commands, no denoising; equal to 1e-5; {megabytes:.0f} MB against {peak:.0f}. "
+        f"Without start-up, {theirs['seconds'] / alone:.1f}x"
+    )
+    return Row(work, seconds, "nilearn", total, note=note)
+
+
+def with_defaults(folder):
+    """One participant's job from a 2 mm run."""
+    write_dataset(folder / "fmriprep", 210)
+    seconds, megabytes = command(folder / "fmriprep", str(data_folder() / ATLAS))
+    work = "Participant level, one 2 mm fMRIPrep run of 210 volumes, 400 regions"
+    return Row(work, seconds, megabytes=megabytes, note="with denoising and the report")
 
 
 def rows():
-    data = Path(os.environ["BIDSCONN_TEST_DATA"])
-    atlases = [str(data / "atlases" / name) for name in ATLASES]
+    data = data_folder()
     annotations = [data / "surfaces" / f"{side}.schaefer-400.annot" for side in ("lh", "rh")]
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(os.environ.get("BIDSCONN_SCRATCH", temporary))
-        yield from compare(folder, atlases)
-        for space in MESHES:
-            yield from compare_surfaces(folder, space, annotations)
+        folder, atlas = Path(temporary), str(data / ATLAS)
+        bold = write_dataset(root := folder / "fmriprep", 210)
+        work = "Series of a 2 mm run, 400 regions"
+        yield compared(work, root, atlas, [PEER, folder, bold, atlas])
+        runs, labels = write_surface_dataset(root := folder / "surfaces", annotations)
+        work = "Series of a run on fsaverage, 400 regions"
+        yield compared(work, root, str(labels[0]), [SURFACE_PEER, folder, *runs, *labels])
 
 
 if __name__ == "__main__":

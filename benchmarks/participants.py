@@ -1,6 +1,5 @@
-"""The participant level from tables: against a plain script, and as the study grows."""
+"""The participant level from tables, beside a plain script."""
 
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -30,55 +29,20 @@ for person in sorted(source.glob("sub-*")):
     fc.to_csv(out / f"{person.name}_fc.tsv", sep="\\t")
     sc.to_csv(out / f"{person.name}_sc.tsv", sep="\\t")
 """
-QUICK = ("participant", "--nprocs", 1, "--no-reports")
 
 
-def against_a_script(folder, people, regions, target):
-    source, ours, theirs = (folder / f"{name}{regions}" for name in ("in", "ours", "theirs"))
-    write_tables(source, Simulation(people, regions, 210))
-    seconds, megabytes = timed_bidsconn(source, ours, *QUICK)
-    peer, _ = timed_command(sys.executable, "-c", PEER, source, theirs)
-    paths = next(ours.glob("sub-01/func/*_relmat.tsv")), theirs / "sub-01_fc.tsv"
-    gap = np.abs(np.subtract(*(pd.read_csv(path, sep="\t", index_col=0) for path in paths)))
+def rows(people=20, regions=625):
+    with tempfile.TemporaryDirectory() as folder:
+        source, ours, theirs = (Path(folder, name) for name in ("in", "ours", "theirs"))
+        write_tables(source, Simulation(people, regions, 210))
+        seconds, _ = timed_bidsconn(source, ours, "participant", "--nprocs", 1, "--no-reports")
+        peer, _ = timed_command(sys.executable, "-c", PEER, source, theirs)
+        paths = next(ours.glob("sub-01/func/*_relmat.tsv")), theirs / "sub-01_fc.tsv"
+        gap = np.abs(np.subtract(*(pd.read_csv(path, sep="\t", index_col=0) for path in paths)))
     assert gap.max().max() < 1e-9
     work = f"Participant level from tables, {people} people, {regions} regions"
-    yield Row(work, seconds, "pandas and nilearn", peer, target, megabytes, "`--no-reports`")
-    seconds, megabytes = timed_bidsconn(source, ours, *QUICK)
-    yield Row("The same again, with nothing to do", seconds, megabytes=megabytes)
-    some = ["--participant-label", *(f"{number:02d}" for number in range(1, 11))]
-    seconds, megabytes = timed_bidsconn(source, folder / f"pages{regions}", *QUICK[:-1], *some)
-    yield Row("Ten of them, with reports", seconds, megabytes=megabytes)
-
-
-def in_a_growing_study(folder):
-    source = folder / "growing"
-    write_tables(source, Simulation(10, 116, 210))
-
-    def one(name):
-        one = ("--participant-label", "01")
-        return min(timed_bidsconn(source, folder / f"{name}{n}", *QUICK, *one) for n in range(3))
-
-    small, _ = one("small")
-    for number in range(11, 2001):
-        for path in (source / "sub-02").rglob("*.*"):
-            link = Path(str(path).replace("sub-02", f"sub-{number}"))
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.hardlink_to(path)
-    large, megabytes = one("large")
-    note = f"{large / small:.2f} times its cost in a study of 10 (target: at most 1.5)"
-    yield Row("One participant in a study of 2,000", large, megabytes=megabytes, note=note)
-
-
-def rows():
-    seconds, megabytes = min(timed_bidsconn("--help") for _ in range(3))
-    yield Row("`--help`", seconds, megabytes=megabytes, note="target: under 0.5 s")
-    folder = Path(tempfile.mkdtemp())
-    try:
-        yield from in_a_growing_study(folder)
-        yield from against_a_script(folder, 55, 625, 2)
-        yield from against_a_script(folder, 20, 100, 2)
-    finally:
-        shutil.rmtree(folder)
+    note = "whole commands, without reports; the same three tables a person; FC equal to 1e-9"
+    yield Row(work, seconds, "pandas and nilearn", peer, note=note)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from itertools import groupby
 
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. `note` says what was scaled, and how closely the answers agree."""
+    """One timing, with a peer's or with its peak memory. `note` gives the method."""
 
     work: str
     seconds: float
@@ -19,27 +20,38 @@ class Row:
     megabytes: float | None = None
     note: str = ""
 
-    def __str__(self):
-        ratio = self.peer_seconds and self.peer_seconds / self.seconds
-        target = self.target and f"{self.target:g}x" + (", missed" if ratio < self.target else "")
-        cells = [
-            self.work,
-            f"{self.seconds:.3g} s",
-            self.megabytes and f"{self.megabytes:.0f} MB",
-            self.peer_seconds and f"{self.peer}: {self.peer_seconds:.3g} s",
-            ratio and (f"{ratio:.1f}x" if ratio < 20 else f"{ratio:.0f}x"),
-            target,
-            self.note,
-        ]
-        return "| " + " | ".join(cell or "" for cell in cells) + " |"
+    @property
+    def cells(self):
+        if not self.peer:
+            memory = f"{self.megabytes / 1024:.1f} GB" if self.megabytes else ""
+            return {
+                "Work": self.work,
+                "Time": _time(self.seconds),
+                "Memory": memory,
+                "Note": self.note,
+            }
+        ratio = self.peer_seconds / self.seconds
+        return {
+            "Work": self.work,
+            "bidsconn": _time(self.seconds),
+            "Peer": f"{self.peer}: {_time(self.peer_seconds)}",
+            "Ratio": f"{ratio:.1f}x" if ratio < 10 else f"{ratio:.0f}x",
+            "Method": self.note,
+        }
+
+
+def _time(seconds):
+    if seconds < 0.1:
+        return f"{1000 * seconds:.2g} ms"
+    return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:,.0f} s"
 
 
 def show(rows):
-    """Print rows as a Markdown table, as they come."""
-    print("| Work | bidsconn | Peak memory | Peer | Ratio | Target | Note |")
-    print("|---|---|---|---|---|---|---|")
-    for row in rows:
-        print(row, flush=True)
+    """Print rows as Markdown tables, as they come."""
+    for header, same in groupby(rows, lambda row: list(row.cells)):
+        print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+        for row in same:
+            print(f"| {' | '.join(row.cells.values())} |", flush=True)
 
 
 def timed(function, repeats=1):

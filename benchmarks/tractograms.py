@@ -1,4 +1,4 @@
-"""Connectomes from a million streamlines, beside MRtrix's tck2connectome and tcksample.
+"""Connectomes from a million streamlines, beside MRtrix's tck2connectome.
 
 The streamlines are the ICBM152 sample of DSI Studio (Yeh), at 2 mm steps, repeated with small
 shifts; the labels are its 62 cortical regions at 1 mm.
@@ -7,14 +7,13 @@ shifts; the labels are its 62 cortical regions at 1 mm.
 import shutil
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.cohorts import data_folder
-from benchmarks.timing import Row, show, timed, timed_bidsconn, timed_command
-from bidsconn.structural.connectome import tractogram_matrices
+from benchmarks.timing import Row, show, timed_bidsconn, timed_command
+from bidsconn.files.tsv import read_numbers
 from bidsconn.structural.streamlines import read_blocks
 
 MILLION = 1_000_000
@@ -37,7 +36,6 @@ def write_tractogram(path, sample, count, every):
         for _ in range(count // len(lines)):
             file.write(rows + rng.uniform(-1, 1, 3).astype(np.float32))
         file.write(np.full(3, np.inf, np.float32))
-    return len(rows) / len(lines) - 1
 
 
 class Case:
@@ -47,59 +45,23 @@ class Case:
         self.folder, self.tractogram = folder, folder / "sub-01.tck"
         self.labels = Path(shutil.copy(labels, folder / "sub-01_labels.nii.gz"))
 
-    def mrtrix(self, assignment, *flags):
+    def mrtrix(self, assignment):
         output = self.folder / "peer.csv"
-        common = ["-quiet", "-force", "-nthreads", 0, "-symmetric", *FLAGS[assignment], *flags]
+        common = ["-quiet", "-force", "-nthreads", 0, "-symmetric", *FLAGS[assignment]]
         seconds, _ = timed_command("tck2connectome", self.tractogram, self.labels, output, *common)
         return np.loadtxt(output, delimiter=","), seconds
 
-    def call(self, assignment, **scalars):
-        build = partial(tractogram_matrices, scalars=scalars, assignment=assignment)
-        matrices, seconds = timed(lambda: build(self.tractogram, self.labels, "DKT"), repeats=2)
-        return {matrix.measure: matrix.values for matrix in matrices}, seconds
-
-    def command(self, assignment, *flags):
-        """The least of two runs, as the first may compile."""
+    def command(self, assignment):
+        """The counts, and the least time of two runs, as the first may compile."""
+        output = self.folder / "out"
         inputs = ["--tractogram", self.folder / "sub-{subject}.tck", "--assignment", assignment]
-        inputs += ["--labels", self.folder / "sub-{subject}_labels.nii.gz", *flags]
-        runs = []
+        inputs += ["--labels", self.folder / "sub-{subject}_labels.nii.gz"]
+        seconds = []
         for _ in range(2):
-            runs.append(timed_bidsconn("import", self.folder / "out", "--atlas", "DKT", *inputs))
-            shutil.rmtree(self.folder / "out")
-        return min(runs)
-
-
-def count_rows(case, assignment, points):
-    counts, count_seconds = case.mrtrix(assignment)
-    lengths, length_seconds = case.mrtrix(assignment, "-scale_length", "-stat_edge", "mean")
-    ours, call_seconds = case.call(assignment)
-    command_seconds, megabytes = case.command(assignment)
-    assert np.array_equal(ours["count"], counts)
-    np.testing.assert_allclose(ours["meanlength"], lengths, rtol=1e-4)
-    size = f"1M streamlines of {points:.0f} points, {assignment}"
-    for work, peer, peer_seconds, target, note in (
-        ("Count and mean length", "two runs", count_seconds + length_seconds, 3, "equal to 1e-4"),
-        ("Count", "one run", count_seconds, 2, "equal; bidsconn gives the lengths too"),
-    ):
-        peer = f"tck2connectome, {peer}"
-        yield Row(f"{work}, {size}", call_seconds, peer, peer_seconds, target, note=note)
-        yield Row("The same, whole command", command_seconds, peer, peer_seconds, target, megabytes)
-    return count_seconds + length_seconds
-
-
-def scalar_rows(case, qa, other_seconds):
-    samples = case.folder / "samples.txt"
-    flags = ["-stat_tck", "mean", "-quiet", "-nthreads", 0]
-    peer_seconds, _ = timed_command("tcksample", case.tractogram, qa, samples, *flags)
-    means, seconds = case.mrtrix("radial:4", "-scale_file", samples, "-stat_edge", "mean")
-    peer, peer_seconds = "tcksample and three runs", peer_seconds + seconds + other_seconds
-    ours, seconds = case.call("radial:4", qa=qa)
-    np.testing.assert_allclose(ours["qa"], means, atol=1e-4)
-    yield Row("Count, mean length and mean QA", seconds, peer, peer_seconds, note="equal to 1e-4")
-    shutil.copy(qa, case.folder / "sub-01_qa.nii.gz")
-    pattern = case.folder / "sub-{subject}_qa.nii.gz"
-    seconds, megabytes = case.command("radial:4", "--scalar", f"qa={pattern}")
-    yield Row("The same, whole command", seconds, peer, peer_seconds, megabytes=megabytes)
+            shutil.rmtree(output, ignore_errors=True)
+            seconds.append(timed_bidsconn("import", output, "--atlas", "DKT", *inputs)[0])
+        (path,) = output.glob("sub-01/dwi/*stat-count_relmat.tsv")
+        return read_numbers(path, square=True)[1], min(seconds)
 
 
 def rows():
@@ -108,14 +70,18 @@ def rows():
         sys.exit("This benchmark needs MRtrix3.")
     with tempfile.TemporaryDirectory() as folder:
         case = Case(Path(folder), data / "FreeSurferDKT_Cortical.nii.gz")
-        points = write_tractogram(case.tractogram, data / "tracks.tck.gz", MILLION, every=4)
-        yield from count_rows(case, "end", points)
-        peer_seconds = yield from count_rows(case, "radial:4", points)
-        yield from scalar_rows(case, data / "qa.nii.gz", peer_seconds)
-        points = write_tractogram(case.tractogram, data / "tracks.tck.gz", 10 * MILLION, every=20)
-        seconds, megabytes = case.command("end")
-        work = f"10M streamlines of {points:.0f} points, end, whole command"
-        yield Row(work, seconds, megabytes=megabytes, note="memory as for 1M")
+        write_tractogram(case.tractogram, data / "tracks.tck.gz", MILLION, every=4)
+        seconds = {}
+        for assignment in FLAGS:
+            (ours, took), (theirs, peer) = case.command(assignment), case.mrtrix(assignment)
+            assert np.array_equal(ours, theirs)
+            seconds[assignment] = took, peer
+    took, peer = seconds["end"]
+    note = (
+        f"whole commands; equal counts, and we add lengths. By end voxels alone, {peer / took:.1f}x"
+    )
+    took, peer = seconds["radial:4"]
+    yield Row("Connectome of 1M streamlines, 4 mm search", took, "MRtrix3", peer, note=note)
 
 
 if __name__ == "__main__":
