@@ -1,11 +1,19 @@
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.neighbors import KNeighborsRegressor
 
-from benchmarks.inference import grid_search
 from bidsconn import Cohort, Simulation, Skip
 from bidsconn.stats import Design, fdr
 from bidsconn_plugins.inference.prediction import draw_split, predict_strengths, regional_tests
-from bidsconn_plugins.inference.regression import neighbours_r2, ridge_r2
+from bidsconn_plugins.inference.regression import (
+    NEIGHBOURS,
+    PENALTIES,
+    Splits,
+    neighbours_r2,
+    ridge_r2,
+)
 from bidsconn_plugins.inference.report import _as_prediction, _finding
 
 QUICK = {"permutations": 99, "repeats": 10}
@@ -19,15 +27,56 @@ def run(series=SERIES, sc=SC, nprocs=1, **options):
     return cohort.run("inference", **QUICK | options)
 
 
-@pytest.mark.parametrize("slope", [0, 1])
-def test_both_models_equal_a_grid_search(slope):
+def grid_search(x, y, folds):
+    """Test R² of ridge and of k-NN for one predictor."""
+    train = folds < folds.max()
+    x = ((x - x[train].mean()) / x[train].std())[:, None]
+    most = train.sum() - np.bincount(folds[train]).max()
+    models = (
+        (Ridge(), {"alpha": PENALTIES}),
+        (KNeighborsRegressor(), {"n_neighbors": [k for k in NEIGHBOURS if k <= most]}),
+    )
+    scores = []
+    for model, grid in models:
+        inner = PredefinedSplit(folds[train])
+        search = GridSearchCV(model, grid, cv=inner, scoring="neg_mean_squared_error")
+        scores.append(search.fit(x[train], y[train]).best_estimator_.score(x[~train], y[~train]))
+    return scores
+
+
+@pytest.mark.parametrize(("slope", "n"), [(0, 41), (1, 41), (0, 300)])
+def test_both_models_equal_a_grid_search(slope, n):
     rng = np.random.default_rng(slope)
-    x = rng.normal(size=(41, 2))
-    y = slope * x[:, None] + rng.normal(size=(41, 3, 2))
-    folds, z = draw_split(Design(41), 0.25, 5, rng).folds, y[:, 2].copy()
+    x = rng.normal(size=(n, 2))
+    y = slope * x[:, None] + rng.normal(size=(n, 3, 2))
+    folds, z = draw_split(Design(n), 0.25, 5, rng).folds, y[:, 2].copy()
     for ridge, (a, b) in zip(ridge_r2(x, y, folds), ((x, z), (z, x)), strict=True):
         ours = ridge[2, 1], neighbours_r2(a, b, folds)[1]
         assert np.allclose(ours, grid_search(a[:, 1], b[:, 1], folds))
+
+
+def test_sums_give_the_scores_of_adjusting_every_draw_in_every_split():
+    rng = np.random.default_rng(3)
+    sites = np.r_[np.arange(59) % 3, 3]  # the last site is absent from some training sets
+    covariates = np.c_[rng.normal(size=60), rng.random(60) < 0.5, sites == 1]
+    design = Design(60, covariates, sites=sites)
+    drawn = [draw_split(design, 0.4, 5, rng) for _ in range(6)]
+    assert any(59 not in split.train for split in drawn)
+    splits = Splits(np.array([split.folds for split in drawn]), design)
+    x, table = rng.normal(size=60), rng.normal(size=(6, 60)) + sites
+    picks = design.permutations(300, rng).T.astype(np.uint32)
+    found = splits.ridge_r2(splits.adjust(x), table, picks)
+    for scores, y, (train, folds) in zip(found, table, drawn, strict=True):
+        adjusted = design.adjust(x[:, None], train), design.adjust(y[picks, None], train)
+        np.testing.assert_allclose(scores, ridge_r2(*adjusted, folds)[..., 0], atol=1e-10)
+
+
+def test_rounding_error_chooses_no_neighbour():
+    rng = np.random.default_rng(4)
+    x, y = rng.poisson(3, (400, 20)) / 3, rng.normal(size=(400, 20))
+    folds = draw_split(Design(400), 0.25, 5, rng).folds
+    blurred = x + rng.normal(0, 1e-14, x.shape)
+    np.testing.assert_array_equal(neighbours_r2(x, y, folds), neighbours_r2(blurred, y, folds))
 
 
 def test_planted_dependence_is_found_whatever_the_workers():

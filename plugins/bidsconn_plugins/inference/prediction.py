@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 from bidsconn import Context, Skip, as_edges
 from bidsconn.stats import Design, PermutationTest, defined_mean
 from bidsconn.stats.consensus import (
-    consensus_strengths,
+    consensus,
     incident_edges,
     own_mask_sums,
     scaled_residuals,
@@ -21,14 +20,12 @@ from bidsconn.stats.consensus import (
 )
 from bidsconn.stats.matching import influential, matched, with_squares_of
 from bidsconn_plugins.inference import Options
-from bidsconn_plugins.inference.regression import neighbours_r2, ridge_r2
+from bidsconn_plugins.inference.regression import Splits, every_value, neighbours_r2
 
 DIRECTIONS = {"fc_from_sc": "FC from SC", "sc_from_fc": "SC from FC"}
 # How the names of a mask's models end.
 MASK_SUFFIXES = {"consensus": "", "own": "_paper"}
 LEAST_TESTED, ENOUGH_TESTED = 3, 5
-REGIONS_PER_TASK = 24
-VALUES_PER_TASK = 2**22
 
 
 @dataclass(frozen=True)
@@ -81,6 +78,8 @@ class NestedSplit(NamedTuple):
 
 class SplitScores(NamedTuple):
     """Test R² under one mask. The axis of length 2 is FC from SC, then SC from FC.
+
+    Those of one region lack the last axis.
 
     Attributes
     ----------
@@ -166,30 +165,29 @@ def predict_strengths(
     adjustment = with_squares_of(design, influential(design, sc_sums))
 
     rng = context.rng("inference", "splits")
-    splits = [draw_split(adjustment, test_share, folds, rng) for _ in range(repeats)]
-    fc_sums = consensus_strengths(sc, fc, [split.train for split in splits], prevalence, density)
+    drawn = [draw_split(adjustment, test_share, folds, rng) for _ in range(repeats)]
+    splits = Splits(np.array([split.folds for split in drawn]), adjustment)
+    masks = consensus(sc, [split.train for split in drawn], prevalence, density).support
 
     rng = context.rng("inference", "permutations")
     permuted = matched(design, sc_sums).permutations(permutations, rng)
     orders = np.vstack([np.arange(design.n), permuted])
+    partners, own_picks = orders.T.astype(np.uint32, "C"), every_value(*orders.T.shape)
+    structural = scaled_residuals(sc_sums, adjustment)
 
-    def score(regions: np.ndarray) -> dict[str, SplitScores]:
-        x = np.ascontiguousarray(scaled_residuals(sc_sums[:, regions], adjustment))
-        by_split = scaled_residuals(fc_sums[:, :, regions].transpose(1, 0, 2), adjustment)
-        own = _own_sums(sc, fc, incident[regions], orders, adjustment)
+    def score(region: int) -> list[SplitScores]:
+        edges = incident[region]
+        present, functional = sc.take(edges, axis=1) > 0, fc.take(edges, axis=1)
+        by_split = scaled_residuals(
+            np.abs(functional) @ masks[:, edges].T.astype(float), adjustment
+        )
+        # For the paper's sums, FC is permuted before it is masked.
+        own = scaled_residuals(own_mask_sums(present, functional, adjustment, orders).T, adjustment)
+        sums = (by_split.T, partners), (own.reshape(1, -1), own_picks)
+        return score_region(structural[:, region], sums, splits)
 
-        def consensus(split: int) -> np.ndarray:
-            return by_split[:, split].take(orders.T, axis=0)
-
-        return {
-            "consensus": score_splits(x, consensus, splits, adjustment),
-            "own": score_splits(x, lambda _: own, splits, adjustment),
-        }
-
-    block_size = np.clip(VALUES_PER_TASK // orders.size, 1, REGIONS_PER_TASK)
-    blocks = np.array_split(np.arange(len(incident)), ceil(len(incident) / block_size))
-    parts = context.map(score, blocks, "inference: regions", threads=True)
-    scores = {mask: _joined([part[mask] for part in parts]) for mask in MASK_SUFFIXES}
+    regions = context.map(score, range(len(incident)), "inference: regions", threads=True)
+    scores = dict(zip(MASK_SUFFIXES, map(_joined, zip(*regions, strict=True)), strict=True))
     if np.isnan(scores["consensus"].ridge_draws[0]).all():
         raise Skip(
             "no region's summed SC and FC both vary across people",
@@ -236,36 +234,34 @@ def draw_split(
     return NestedSplit(train, numbers)
 
 
-def score_splits(
-    sc: np.ndarray,
-    fc_of: Callable[[int], np.ndarray],
-    splits: Sequence[NestedSplit],
-    design: Design,
-) -> SplitScores:
-    """Score both models in both directions.
+def score_region(
+    sc: np.ndarray, fc: Sequence[tuple[np.ndarray, np.ndarray]], splits: Splits
+) -> list[SplitScores]:
+    """Score both models in both directions, under each mask.
 
-    `sc` is (people, regions). `fc_of` gives a split's (people, draws, regions), of which the first
-    draw is as observed. Both are at about unit scale.
+    `sc` has a value per person. For each mask, `fc` has the table and the picks of
+    `Splits.ridge_r2`, whose first draw is as observed. All are at about unit scale.
     """
-    ridge, knn, chance = np.empty((3, len(splits), 2, sc.shape[1]))
-    total = count = np.zeros(())
-    for number, (train, folds) in enumerate(splits):
-        x, y = sc, fc_of(number)
-        if design.dof < design.n - 1:
-            x, y = design.adjust(x, train), design.adjust(y, train)
-        scores = ridge_r2(x, y, folds).transpose(1, 0, 2)
-        known = ~np.isnan(scores)
-        total = total + np.where(known, scores, 0)
-        count = count + known
-        ridge[number] = scores[0]
-        for results, draw in ((knn, 0), (chance, 1 + number % (y.shape[1] - 1))):
-            z = y[:, draw]
-            results[number, 0] = neighbours_r2(x, z, folds)
-            results[number, 1] = neighbours_r2(z, x, folds)
-    # A region counts only if most of its splits could be scored.
-    scored = np.where(2 * count[0] > len(splits), 1, np.nan)
-    draws = total / np.where(count > 0, count, np.nan)
-    return SplitScores(*(scored * values for values in (ridge, draws, knn, chance)))
+    x, folds = splits.adjust(sc), splits.folds
+    # Nearest neighbours get the observed draw, and one permutation of each split's own.
+    draws = np.outer([0, 1], 1 + np.arange(len(x)) % (fc[0][1].shape[1] - 1))
+    y = np.vstack([table[np.arange(len(table))[:, None], picks.T[draws]] for table, picks in fc])
+    y = splits.adjust(y)
+    forward = neighbours_r2(x.T, y.T, folds.T).T
+    sources, targets = np.vstack(y), np.tile(x, (len(y), 1))
+    backward = neighbours_r2(sources.T, targets.T, np.tile(folds, (len(y), 1)).T).reshape(
+        len(y), -1
+    )
+    neighbours = np.stack([forward, backward], axis=2).reshape(len(fc), 2, len(x), 2)
+
+    results = []
+    for (table, picks), (knn, chance) in zip(fc, neighbours, strict=True):
+        ridge = splits.ridge_r2(x, table, picks)
+        # A region counts only if most of its splits could be scored.
+        scored = np.where(np.isnan(ridge[..., 0]).mean(axis=0) < 0.5, 1, np.nan)
+        scores = ridge[..., 0], defined_mean(ridge, 0).T, knn, chance
+        results.append(SplitScores(*(scored * values for values in scores)))
+    return results
 
 
 def regional_tests(draws: np.ndarray) -> np.ndarray:
@@ -277,20 +273,9 @@ def regional_tests(draws: np.ndarray) -> np.ndarray:
     return np.array([PermutationTest.of(np.exp(draws[:, row])).p for row in range(2)])
 
 
-def _own_sums(
-    sc: np.ndarray, fc: np.ndarray, incident: np.ndarray, orders: np.ndarray, design: Design
-) -> np.ndarray:
-    """The paper's FC(ROI), with FC permuted before it is masked: (people, draws, regions)."""
-    sums = np.empty((design.n, len(orders), len(incident)))
-    for column, edges in enumerate(incident):
-        present = sc.take(edges, axis=1) > 0
-        sums[:, :, column] = own_mask_sums(present, fc.take(edges, axis=1), design, orders).T
-    return scaled_residuals(sums, design)
-
-
-def _joined(blocks: list[SplitScores]) -> SplitScores:
-    """The scores of several blocks of regions, side by side."""
-    return SplitScores(*(np.concatenate(field, axis=-1) for field in zip(*blocks, strict=True)))
+def _joined(regions: Sequence[SplitScores]) -> SplitScores:
+    """The scores of all regions, side by side."""
+    return SplitScores(*(np.stack(field, axis=-1) for field in zip(*regions, strict=True)))
 
 
 def _summarise(by_mask: dict[str, SplitScores]) -> StrengthPrediction:
