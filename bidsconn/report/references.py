@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from pybtex.database import Entry, Person, parse_string
+from pybtex.backends.plaintext import Backend
+from pybtex.database import Entry, Person
+from pybtex.database.input.bibtex import Parser
 from pybtex.exceptions import PybtexError
 from pybtex.richtext import Text
 
@@ -41,7 +43,7 @@ def reference_list(entries: Iterable[str]) -> list[str]:
     lines = []
     for text in _distinct(entries):
         try:
-            parsed = parse_string(text, "bibtex").entries.values()
+            parsed = Parser().parse_string(text).entries.values()
             lines += [_reference(entry) for entry in parsed] or [text]
         except PybtexError:
             lines.append(text)
@@ -83,4 +85,5 @@ def _name(person: Person) -> str:
 
 
 def _plain(latex: str) -> str:
-    return Text.from_latex(latex).render_as("text")
+    # Given a format by name, pybtex would search every installed package for it, at each call.
+    return Text.from_latex(latex).render(Backend())
