@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bidsconn import jit
-from bidsconn_plugins.lasso.solver import allocate, reset, solution, solve, squared_error
+from bidsconn_plugins.lasso.solver import paths, squared_error
 
 PENALTIES = 50
 SMALLEST = 1e-3  # penalty, as a share of the one that leaves no predictor
@@ -47,13 +47,12 @@ class Lasso(NamedTuple):
     errors: np.ndarray
 
 
-@jit
 def cross_validated_lasso(
     grams: Grams, targets: np.ndarray, weights: np.ndarray, patience: int
 ) -> Lasso:
     """Regress regions on the others, each at the penalty with the least cross-validated error.
 
-    This is the compiled core of `variants.structural_lasso`, for predictors of your own choice.
+    This is the core of `variants.structural_lasso`, for predictors of your own choice.
 
     Parameters
     ----------
@@ -71,71 +70,42 @@ def cross_validated_lasso(
     -------
     Lasso
     """
-    n_folds, n, _ = grams.fitting.shape
-    fits = [allocate(n) for _ in range(n_folds)]
-    coefficients = np.zeros((len(targets), n))
-    chosen = np.zeros(len(targets))
-    errors = np.zeros(len(targets))
-    for row, target in enumerate(targets):
-        candidates = _others(weights[target] > 0, target)
-        costs = 1 / weights[target][candidates]
-        penalties = _penalty_path(grams.whole[target][candidates] / costs)
-        for fold, fit in enumerate(fits):
-            reset(fit, grams.fitting[fold], target, candidates)
-        least, best, worse = np.inf, 0, 0
-        for step, penalty in enumerate(penalties):
-            error = 0.0
-            for fold, fit in enumerate(fits):
-                solve(fit, grams.fitting[fold], candidates, costs, penalty)
-                error += squared_error(grams.validation[fold], target, *solution(fit, candidates))
-            worse = worse + 1 if error > least else 0
-            if error < least:
-                least, best = error, step
-            if worse == patience:
-                break
-        # Refit on all training data, with warm starts from every fourth penalty of the path.
-        reset(fits[0], grams.whole, target, candidates)
-        for penalty in penalties[best % 4 : best + 1 : 4]:
-            solve(fits[0], grams.whole, candidates, costs, penalty)
-        predictors, beta = solution(fits[0], candidates)
-        for i in range(len(predictors)):
-            coefficients[row, predictors[i]] = beta[i]
-        chosen[row] = penalties[best]
-        errors[row] = least / n_folds
-    return Lasso(coefficients, chosen, errors)
+    own, whole = np.asarray(weights[targets], float), grams.whole[None]
+    allowed = own > 0
+    costs = 1 / np.where(allowed, own, 1)
+    penalties = _penalty_paths(grams.whole, targets, own)
+    tuned = paths(
+        grams.fitting, grams.validation, targets, allowed, penalties, costs=costs, patience=patience
+    )
+    chosen = penalties[np.arange(len(own)), tuned.best]
+    # Refit on all training data, with warm starts from two larger penalties.
+    warm = np.outer(chosen, [4, 2, 1])
+    refit = paths(whole, whole, targets, allowed, warm, costs=costs, keep=True)
+    return Lasso(refit.coefficients, chosen, tuned.errors / len(grams.fitting))
 
 
-@jit
 def r_squared(coefficients: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """Each region's R² on centred data, given their Gram matrix and a square of coefficients."""
-    scores = np.empty(len(gram))
-    for target, row in enumerate(coefficients):
-        predictors = _others(row != 0, target)
-        error = squared_error(gram, target, predictors, row[predictors])
-        scores[target] = 1 - error / gram[target, target] if gram[target, target] else np.nan
-    return scores
+    n, variances = len(gram), gram.diagonal()
+    errors = np.empty(n)
+    _squared_errors(coefficients, gram, np.empty(n, np.uintp), *np.zeros((2, n)), errors)
+    return 1 - errors / np.where(variances > 0, variances, np.nan)
 
 
-@jit
 def sparse_penalties(
     gram: np.ndarray, targets: np.ndarray, floors: np.ndarray, most: int
 ) -> np.ndarray:
     """Per target, the last penalty before the plain lasso passes `floors` or `most` predictors."""
-    fit = allocate(len(gram))
-    costs = np.ones(len(gram))
-    found = np.zeros(len(targets))
-    for row, target in enumerate(targets):
-        candidates = _others(costs > 0, target)
-        reset(fit, gram, target, candidates)
-        for penalty in _penalty_path(gram[target][candidates]):
-            solve(fit, gram, candidates, costs, penalty)
-            if penalty < floors[row] or (fit.size[0] > most and found[row]):
-                break
-            found[row] = penalty
+    allowed, grams = np.ones((len(targets), len(gram)), bool), gram[None]
+    found, going = np.zeros(len(targets)), np.arange(len(targets))
+    for penalties in _penalty_paths(gram, targets, allowed).T:
+        going = going[penalties[going] >= floors[going]]
+        fit = paths(grams, grams, targets[going], allowed[going], penalties[going, None], keep=True)
+        going = going[np.count_nonzero(fit.coefficients, axis=1) <= most]
+        found[going] = penalties[going]
     return found
 
 
-@jit
 def support_r_squared(
     train: np.ndarray,
     test: np.ndarray,
@@ -144,38 +114,33 @@ def support_r_squared(
     supports: np.ndarray,
 ) -> np.ndarray:
     """Test R² at fixed penalties, for each of (targets, supports, regions) masks."""
-    fit = allocate(len(train))
-    costs = np.ones(len(train))
-    scores = np.empty(supports.shape[:2])
-    for row, target in enumerate(targets):
-        for column in range(supports.shape[1]):
-            candidates = _others(supports[row, column], target)
-            reset(fit, train, target, candidates)
-            solve(fit, train, candidates, costs, penalties[row])
-            error = squared_error(test, target, *solution(fit, candidates))
-            scores[row, column] = 1 - error / test[target, target]
-    return scores
+    each, allowed = supports.shape[1], supports.reshape(-1, len(train))
+    fit = paths(
+        train[None], test[None], targets.repeat(each), allowed, penalties.repeat(each)[:, None]
+    )
+    return 1 - fit.errors.reshape(-1, each) / test[targets, targets, None]
+
+
+def _penalty_paths(gram: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each target's penalties in geometric steps, down from the least that leaves no predictor."""
+    moments = np.abs(gram[targets]) * weights
+    moments[np.arange(len(targets)), targets] = 0
+    return np.outer(moments.max(axis=1), RATIO ** np.arange(PENALTIES))
 
 
 @jit
-def _others(allowed: np.ndarray, target: int) -> np.ndarray:
-    """The positions of the allowed regions, less the target."""
-    regions = np.empty(len(allowed), np.uintp)
-    count = 0
-    for region in range(len(allowed)):
-        if allowed[region] and region != target:
-            regions[count] = region
-            count += 1
-    return regions[:count]
-
-
-@jit
-def _penalty_path(moments: np.ndarray) -> np.ndarray:
-    """Penalties in geometric steps, down from the least that leaves no predictor."""
-    largest = 0.0
-    for moment in moments:
-        largest = max(largest, abs(moment))
-    penalties = np.empty(PENALTIES)
-    for step in range(PENALTIES):
-        penalties[step] = largest * RATIO**step
-    return penalties
+def _squared_errors(
+    coefficients: np.ndarray,
+    gram: np.ndarray,
+    predictors: np.ndarray,
+    beta: np.ndarray,
+    zeros: np.ndarray,
+    errors: np.ndarray,
+) -> None:
+    """Fill `errors` with each region's. The three arrays before it are room to work in."""
+    for target in range(len(gram)):
+        size = np.intp(0)
+        for region in range(len(gram)):
+            predictors[size], beta[size] = region, coefficients[target, region]
+            size += coefficients[target, region] != 0 and region != target
+        errors[target] = squared_error(gram, target, predictors, beta, size, zeros)
