@@ -55,7 +55,7 @@ def association(noise, groups, rng, shape=""):
         for effect, spread in ((0, 1), (0.8, 1), (0.8, 1.5)):
             spreads = np.where(groups, spread, 1)
             values = noise(rng, size) * spreads[:, None] + effect * groups[:, None]
-            estimates = linear.fit(as_tested([values], shape)[0], contrast, families)[0]
+            estimates = linear.fit(as_tested([values], shape)[0], contrast, families)[:-1]
             found = dict(zip(linear.ESTIMATES, estimates, strict=True))
             d = effect / np.sqrt(np.mean(spreads**2))
             yield "effect", covered(found["effect_low"], found["effect_high"], effect)

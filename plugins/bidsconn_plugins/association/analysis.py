@@ -19,6 +19,7 @@ from bidsconn_plugins.association.effects import (
     as_columns,
     associate,
     estimate_effects,
+    has_values,
     select_rows,
 )
 from bidsconn_plugins.association.features import Source, features
@@ -130,7 +131,7 @@ def _test_phenotype(tester: _Tester) -> tuple[list[FeatureEffects], dict[str, st
     found = []
     has_feature = np.zeros(len(cohort), bool)
     for source, feature in features(cohort, options, notes):
-        has_feature |= np.isfinite(as_columns(feature.values)).any(axis=1)
+        has_feature |= has_values(feature.values)
         found += tester.attempt(test, source, feature)
     if not found:
         raise Skip(notes[-1])
@@ -217,7 +218,7 @@ class _Tester:
 
     def relate(self, name: str, feature: Feature, phenotype: Phenotype) -> FeatureEffects:
         """Test the feature against the phenotype."""
-        present = np.isfinite(as_columns(feature.values)).any(axis=1)
+        present = has_values(feature.values)
         if present.sum() < FEWEST_PEOPLE:
             cause = f"only {present.sum()} people have '{name}'"
             raise Skip(cause, "Choose another with --set association.features=NAME.")

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from bidsconn import Context, Skip, UsageError
 from bidsconn.stats import Design, defined_mean
+from bidsconn.stats.blocks import blocks, map_rows
 from bidsconn.stats.combat import combat as harmonise
 from bidsconn.stats.networks import Networks, means_by
 from bidsconn_plugins.association import Options, logscale
@@ -138,8 +139,7 @@ def associate(
     if not isinstance(phenotype, Phenotype):
         phenotype = Phenotype.from_array(phenotype, reference)
     columns = as_columns(values)
-    present = np.isfinite(columns).any(axis=1)
-    model = phenotype.model(design or Design(len(columns)), present)
+    model = phenotype.model(design or Design(len(columns)), has_values(columns))
     response = Response.of([select_rows(columns, model.people)], name, kind, scale, networks)
     if combat:
         response = response.harmonised(model.design)
@@ -223,7 +223,8 @@ def estimate_effects(
             if allow_for_spread:
                 shares = np.array([logscale.share_beyond_spread(sessions, c) for c in contrasts])
             outcome = _outcome(sessions)
-            return mass_test(outcome, contrasts, model.families, nulls, context, threshold, shares)
+            families, sites = model.families, model.design.sites
+            return mass_test(outcome, contrasts, families, nulls, context, threshold, shares, sites)
 
         is_log = response.is_log
         tests = test(response.sessions, is_log, threshold if response.kind == "edge" else None)
@@ -263,14 +264,20 @@ def as_columns(values: np.ndarray) -> np.ndarray:
     return np.asarray(values, float).reshape(len(values), -1)
 
 
+def has_values(values: np.ndarray) -> np.ndarray:
+    """The mask of the people who have any value."""
+    columns = as_columns(values)
+    return np.hstack([np.isfinite(columns[rows]).any(axis=1) for rows in blocks(*columns.shape)])
+
+
 def select_rows(values: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The rows of a mask, with no copy if that is all of them."""
-    return values if people.all() else values[people]
+    return values if people.all() else map_rows(values.__getitem__, np.flatnonzero(people))
 
 
 def _outcome(sessions: list[np.ndarray]) -> np.ndarray:
     """What is modelled: one session's values, or the change between two."""
-    return sessions[0] if len(sessions) == 1 else sessions[1] - sessions[0]
+    return sessions[0] if len(sessions) == 1 else map_rows(np.subtract, sessions[1], sessions[0])
 
 
 def _means(sessions: list[np.ndarray]) -> list[np.ndarray]:
@@ -283,7 +290,7 @@ def _means(sessions: list[np.ndarray]) -> list[np.ndarray]:
         (values,) = sessions
         width = values.shape[1]
         return [values if width == 1 else means_by(np.zeros(width, int), values, 1)]
-    return [defined_mean(values, 1)[:, None] for values in sessions]
+    return [map_rows(lambda rows: defined_mean(rows, 1)[:, None], values) for values in sessions]
 
 
 def _network_means(sessions: list[np.ndarray], networks: Networks, kind: Kind) -> list[np.ndarray]:

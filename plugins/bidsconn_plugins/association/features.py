@@ -15,6 +15,7 @@ import pandas as pd
 
 from bidsconn import Cohort, DataError, Feature, Skip, UsageError, edge_indices, measure_title, some
 from bidsconn.stats import fisher_z
+from bidsconn.stats.blocks import map_rows
 from bidsconn_plugins.association import Options
 
 COUPLING = "coupling.regional"
@@ -139,7 +140,8 @@ def _computed(cohort: Cohort, name: str) -> Feature:
     label = {"fc": "FC", "sc": "SC"}.get(name) or measure_title(name)
     if measure not in CORRELATIONS:
         return replace(feature, description=label)
-    return Feature("edge", fisher_z(feature.values), f"{label} (Fisher's z)", scale="raw")
+    values = map_rows(fisher_z, feature.values)
+    return Feature("edge", values, f"{label} (Fisher's z)", scale="raw")
 
 
 def _from_array(cohort: Cohort, array: np.ndarray) -> Feature:

@@ -13,11 +13,13 @@ from typing import Self
 import numpy as np
 from scipy.special import betaincinv, stdtr, stdtrit
 
+from bidsconn.stats.blocks import blocks
 from bidsconn_plugins.association import FEWEST_PEOPLE
 
 FEWEST_DOF = 3
 LEAST_DIVISOR = 1e-8
-BLOCK_COLUMNS = 1024  # a multiple of 8, as edges are packed into bytes
+LEAST_VARIANCE = 1e-6  # of an effect, as a share of that with the effect left in the residuals
+LEAST_COLUMNS = 64
 ESTIMATES = ("n", "effect", "effect_low", "effect_high", "d", "d_low", "d_high")
 
 
@@ -54,7 +56,7 @@ class Hypothesis:
 
     def coefficients(self, values: np.ndarray) -> np.ndarray:
         """The least-squares effects, (n_tested, columns), on (rows, columns) values."""
-        return np.linalg.pinv(self.residualized) @ values
+        return self._inverse @ values
 
     def estimates(self, left: np.ndarray, families: np.ndarray) -> np.ndarray:
         """The `ESTIMATES` after ``n``, from the residuals of the model without the effect."""
@@ -117,12 +119,37 @@ class Hypothesis:
         padded = np.concatenate([weights, np.zeros_like(weights)], axis=2)
         return padded[person, visit, visit + lags] * np.where(lags, 2, 1)
 
+    def robust_t(self, left: np.ndarray) -> np.ndarray:
+        """The effect over its robust standard error, from the residuals of the model without it.
+
+        That is Welch's t, for two groups with no covariate. For several regressors it is the root
+        of their sum of squares over its robust expectation: of Brown and Forsythe's F, for groups
+        alone. That inverts no estimated covariance, as Wald's F would.
+        """
+        along = self.directions.T @ left
+        variance, with_effect = (
+            self.bands.ravel() @ lagged_products(residuals, len(self.bands))
+            for residuals in (project_out(self.model_basis, left), left)
+        )
+        size = along[0] if self.rank == 1 else np.linalg.norm(along, axis=0)
+        return size / np.sqrt(np.maximum(variance, LEAST_VARIANCE * with_effect + 1e-30))
+
+    def weighted(self, columns: np.ndarray) -> np.ndarray:
+        """(rows, k) columns, times the quadratic form of residuals that is the variance."""
+        return (self._weights @ self._by_person(columns))[self._places]
+
+    def site_directions(self, sites: np.ndarray) -> np.ndarray:
+        """A column of length 1 for each site that `nuisance` holds, and that shares no person."""
+        indicators = 1.0 * (sites[:, None] == np.unique(sites))
+        indicators /= _norms(indicators)
+        is_held = _norms(project_out(self.nuisance_basis, indicators)) < 1e-10
+        person, visit = self._places
+        travellers = np.isin(person, person[sites != sites[np.arange(len(sites)) - visit]])
+        return indicators[:, is_held & ~indicators[travellers].any(axis=0)]
+
     @cached_property
-    def projections(self) -> np.ndarray:
-        """The 2k sums over rows from which `robust_t` follows, with no residuals formed."""
-        full = self.model_basis.T
-        weighted = (self._weights @ self._by_person(self.model_basis))[self._places].T
-        return np.r_[full, 2 * weighted - weighted @ full.T @ full]
+    def _inverse(self) -> np.ndarray:
+        return np.linalg.pinv(self.residualized)
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -208,7 +235,8 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 
 def project_out(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The residuals of values after least squares on an orthonormal basis."""
-    return values - basis @ (basis.T @ values)
+    fitted = basis.dot(basis.T @ values)  # `@` is slow for a basis of one column
+    return np.subtract(values, fitted, out=fitted)
 
 
 def one_minus_leverage(basis: np.ndarray) -> np.ndarray:
@@ -218,26 +246,14 @@ def one_minus_leverage(basis: np.ndarray) -> np.ndarray:
 
 def column_blocks(values: np.ndarray) -> list[slice]:
     """Slices of the columns, so that work on all edges needs little memory."""
-    starts = range(0, values.shape[1], BLOCK_COLUMNS)
-    return [slice(start, start + BLOCK_COLUMNS) for start in starts]
+    return blocks(values.shape[1], len(values), LEAST_COLUMNS)
 
 
 def lagged_products(values: np.ndarray, lags: int) -> np.ndarray:
     """Each row of (rows, columns) values times itself, then times the next, and so on, stacked."""
+    if lags == 1:
+        return values * values
     return np.vstack([values * np.roll(values, -lag, axis=0) for lag in range(lags)])
-
-
-def robust_t(projected: np.ndarray, squares: np.ndarray, rank: int) -> np.ndarray:
-    """The effect over its robust standard error: Welch's t, for two groups with no covariate.
-
-    It takes ``projections @ values`` and ``bands.ravel() @ lagged_products(values)``. For several
-    regressors it is the root of their sum of squares over its robust expectation: of Brown and
-    Forsythe's F, for groups alone. That inverts no estimated covariance, as Wald's F would.
-    """
-    half = len(projected) // 2
-    variance = squares - np.einsum("k...,k...->...", projected[:half], projected[half:])
-    size = projected[0] if rank == 1 else np.linalg.norm(projected[:rank], axis=0)
-    return size / np.sqrt(np.maximum(variance, 1e-6 * squares + 1e-30))
 
 
 def complete_cases(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -253,30 +269,70 @@ def complete_cases(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]
             yield known[:, columns[0]], columns
 
 
-def fit(
-    values: np.ndarray, contrast: Hypothesis, families: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fit each column on the people who have it.
+def fit(values: np.ndarray, contrast: Hypothesis, families: np.ndarray) -> np.ndarray:
+    """The `ESTIMATES` of each column, and its `robust_t`; NaN where it cannot be tested.
 
-    Returns the `ESTIMATES`, which are NaN where a column cannot be tested; and the residuals of the
-    model without the effect, which have a norm of 1 and are 0 for whoever is missing.
+    Estimates are of the people who have the column. In t, the others have a residual of 0.
     """
-    estimates = np.full((len(ESTIMATES), values.shape[1]), np.nan)
-    residuals = np.zeros(values.shape)
-    estimates[0] = np.isfinite(values).sum(axis=0)
-    for people, columns in complete_cases(values):
-        model = contrast.take(people)
-        if not model.estimable:
-            continue
-        given = values[np.ix_(people, columns)]
+    found = np.full((len(ESTIMATES) + 1, values.shape[1]), np.nan)
+    found[0] = np.isfinite(values).sum(axis=0)
+    for people, columns, model, left, norms in _testable(values, contrast):
+        found[1:-1, columns] = model.estimates(left, families[people])
+        found[-1, columns] = contrast.robust_t(_filled(left / norms, people))
+    return found
+
+
+def null_residuals(values: np.ndarray, contrast: Hypothesis) -> np.ndarray:
+    """Those of the model without the effect, in single precision, with a norm of 1.
+
+    They are 0 for whoever is missing, and in a column that cannot be tested.
+    """
+    residuals = np.zeros(values.shape, np.float32)
+    for people, columns, _, left, norms in _testable(values, contrast):
+        is_run = columns[-1] - columns[0] < len(columns)  # a slice is several times faster
+        at = slice(columns[0], columns[-1] + 1) if is_run else columns
+        residuals[:, at] = _filled(left / norms, people)
+    return residuals
+
+
+def _testable(
+    values: np.ndarray, contrast: Hypothesis
+) -> Iterator[tuple[np.ndarray, np.ndarray, Hypothesis, np.ndarray, np.ndarray]]:
+    """The `estimable_blocks` that vary, with the residuals of their nuisance and those's norms."""
+    for people, columns, model, given in estimable_blocks(values, contrast):
         left = project_out(model.nuisance_basis, given)
-        norms = np.linalg.norm(left, axis=0)
-        varies = norms > 1e-10 * np.linalg.norm(given, axis=0)
-        varies &= ~_is_coincidence(given, left, model)
-        left, columns = left[:, varies], columns[varies]
-        estimates[1:, columns] = model.estimates(left, families[people])
-        residuals[np.ix_(people, columns)] = left / norms[varies]
-    return estimates, residuals
+        norms = _norms(left)
+        varies = (norms > 1e-10 * _norms(given)) & ~_is_coincidence(given, left, model)
+        if varies.any():
+            kept = left if varies.all() else left.compress(varies, axis=1)
+            yield people, columns[varies], model, kept, norms[varies]
+
+
+def estimable_blocks(
+    values: np.ndarray, contrast: Hypothesis
+) -> Iterator[tuple[np.ndarray, np.ndarray, Hypothesis, np.ndarray]]:
+    """Some people's mask, a few columns that exactly they have, their contrast and their values."""
+    for block in column_blocks(values):
+        some = np.ascontiguousarray(values[:, block])
+        for people, columns in complete_cases(some):
+            model = contrast.take(people)
+            if model.estimable:
+                is_whole = people.all() and len(columns) == some.shape[1]
+                given = some if is_whole else some[np.ix_(people, columns)]
+                yield people, block.start + columns, model, given
+
+
+def _filled(values: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """The rows of a mask's people, among rows of 0 for the others."""
+    if people.all():
+        return values
+    filled = np.zeros((len(people), values.shape[1]))
+    filled[people] = values
+    return filled
+
+
+def _norms(columns: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", columns, columns))
 
 
 def _is_coincidence(given: np.ndarray, left: np.ndarray, model: Hypothesis) -> np.ndarray:
@@ -286,7 +342,9 @@ def _is_coincidence(given: np.ndarray, left: np.ndarray, model: Hypothesis) -> n
     boundless, and no draw of residuals comes near it.
     """
     explained = ((model.directions.T @ left) ** 2).sum(axis=0)
-    is_exact = explained > (1 - 1e-9) * (left**2).sum(axis=0)
+    is_exact = explained > (1 - 1e-9) * _norms(left) ** 2
+    if not is_exact.any():
+        return is_exact
     exact = given[:, is_exact]
     apart = (exact != np.median(exact, axis=0)).sum(axis=0)
     is_exact[is_exact] = (apart > 0) & (apart < FEWEST_PEOPLE)
@@ -300,20 +358,20 @@ def _effects(left: np.ndarray, model: Contrast, families: np.ndarray) -> np.ndar
     of the standard deviation, which heavy tails make far larger than normal theory has it.
     """
     effect = model.coefficients(left)[0]
-    residuals = left - np.outer(model.residualized, effect)
+    residuals = project_out(model.directions, left)
     scores, dof = _cluster_scores(residuals, model, families)
     quantile = stdtrit(max(dof, 1), 0.975)
-    error = np.linalg.norm(scores, axis=0)
+    error = _norms(scores)
     with np.errstate(divide="ignore", invalid="ignore"):
-        scale = model.unit * np.sqrt(model.dof) / np.linalg.norm(residuals, axis=0)
+        scale = model.unit * np.sqrt(model.dof) / _norms(residuals)
         d = effect * scale
         shifts = log_variance_shifts(residuals, model.hc2_divisor, families)
         d_error = np.fmax(
-            np.linalg.norm(scores * scale + d * shifts / 2, axis=0),
+            _norms(scores + effect / 2 * shifts) * scale,
             np.hypot(error * scale, d / np.sqrt(2 * model.dof)),
         )
         # Skewed errors move both ends (an Edgeworth correction). Only the widening is kept.
-        skewness = np.nan_to_num((scores**2 * scores).sum(axis=0) / error**3)
+        skewness = np.nan_to_num(np.einsum("ij,ij,ij->j", scores, scores, scores) / error**3)
         lean = skewness * (2 * 1.96**2 + 1) / 6
         reaches = np.array([np.minimum(lean, 0) - quantile, np.maximum(lean, 0) + quantile])
         return np.vstack([effect, effect + reaches * error, d, d + reaches * d_error])
@@ -351,6 +409,7 @@ def log_variance_shifts(
 
 
 def _family_sums(terms: np.ndarray, families: np.ndarray) -> np.ndarray:
+    if np.bincount(families).max() == 1:
+        return terms
     order = np.argsort(families)
-    starts = np.flatnonzero(np.diff(families[order], prepend=-1))
-    return terms if len(starts) == len(families) else np.add.reduceat(terms[order], starts)
+    return np.add.reduceat(terms[order], np.flatnonzero(np.diff(families[order], prepend=-1)))

@@ -6,15 +6,16 @@ half the difference in variance, if values are log-normal. Such an effect is no 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from bidsconn import Skip
+from bidsconn.stats.blocks import blocks, map_rows
 from bidsconn_plugins.association.linear import (
     Hypothesis,
     column_blocks,
-    complete_cases,
+    estimable_blocks,
     project_out,
 )
 
@@ -31,7 +32,7 @@ def takes_logs(sessions: Sequence[np.ndarray], scale: str, name: str) -> bool:
     """Whether the option `scale` puts a feature's (people, columns) values on the log scale."""
     if scale == "raw":
         return False
-    if not any((values < 0).any() for values in sessions):
+    if not any((part < 0).any() for part in _by_rows(sessions)):
         return scale == "log" or _is_skewed(sessions)
     if scale == "log":
         raise Skip(f"'{name}' has negative values, so no logarithm", "Leave association.scale out.")
@@ -62,7 +63,7 @@ def _shapes(values: np.ndarray) -> np.ndarray:
 def logarithms(sessions: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Each session's values on one log scale."""
     offsets = _offsets(sessions)
-    return [np.log(values + offsets) for values in sessions]
+    return [map_rows(lambda rows: np.log(rows + offsets), values) for values in sessions]
 
 
 def _offsets(sessions: Sequence[np.ndarray]) -> np.ndarray:
@@ -70,11 +71,16 @@ def _offsets(sessions: Sequence[np.ndarray]) -> np.ndarray:
 
     That is nothing where there are no zeros, and leaves a column that is mostly zeros near linear.
     """
-    zeros = sum((values == 0).sum(axis=0) for values in sessions)
-    others = sum((values > 0).sum(axis=0) for values in sessions)
-    totals = sum(values.sum(axis=0, where=values > 0) for values in sessions)
+    zeros, others, totals = sum(
+        np.array([(part == 0).sum(axis=0), (part > 0).sum(axis=0), np.fmax(part, 0).sum(axis=0)])
+        for part in _by_rows(sessions)
+    )
     with np.errstate(invalid="ignore"):
         return np.where(others, zeros / (zeros + others) * totals / others, 1)
+
+
+def _by_rows(sessions: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [values[rows] for values in sessions for rows in blocks(*values.shape, least=16)]
 
 
 def share_beyond_spread(sessions: Sequence[np.ndarray], contrast: Hypothesis) -> np.ndarray:
@@ -126,8 +132,7 @@ def _spreads(logs: np.ndarray, contrast: Hypothesis) -> tuple[np.ndarray, ...]:
     effects, on_variances = np.zeros((2, contrast.rank, logs.shape[1]))
     variances = np.zeros(logs.shape[1])
     counts, sums, log_sums = np.zeros((3, len(logs)))
-    for people, columns, model in _testable(logs, contrast):
-        given = logs[np.ix_(people, columns)]
+    for people, columns, model, given in estimable_blocks(logs, contrast):
         squares = project_out(model.model_basis, given) ** 2 / model.hc2_divisor[:, None]
         effects[:, columns] = model.coefficients(given)
         on_variances[:, columns] = model.coefficients(squares)
@@ -142,14 +147,3 @@ def _spreads(logs: np.ndarray, contrast: Hypothesis) -> tuple[np.ndarray, ...]:
         return effects, on_variances, variances, np.zeros(contrast.rank)
     gaps = np.log(sums[known] / counts[known]) - log_sums[known] / counts[known]
     return effects, on_variances, variances, contrast.take(known).coefficients(gaps)
-
-
-def _testable(
-    values: np.ndarray, contrast: Hypothesis
-) -> Iterator[tuple[np.ndarray, np.ndarray, Hypothesis]]:
-    """Blocks of columns, each with the mask of the people who have them, and their contrast."""
-    for block in column_blocks(values):
-        for people, columns in complete_cases(values[:, block]):
-            model = contrast.take(people)
-            if model.estimable:
-                yield people, block.start + columns, model

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bidsconn import listed
+from bidsconn.stats.permutation import FIRST_DRAWS
 from bidsconn.stats.references import COMBAT
 from bidsconn_plugins.association import Options
 from bidsconn_plugins.association.coding import CROSSED_NOTE
@@ -115,6 +116,12 @@ def methods(found: Sequence[FeatureEffects], phenotype: str | None, options: Opt
         sentences.append(
             "P-values beyond the reach of the resampling came from a gamma distribution fitted to "
             "it (Winkler et al. 2016)."
+        )
+    if any(one.effects.tests.maxima.shape[1] < options.permutations for one in found):
+        sentences.append(
+            f"Where the first {FIRST_DRAWS} draws put every family-wise p-value of a large family "
+            "of tests far above 0.05, the rest were drawn only for tests whose uncorrected p-value "
+            "was not."
         )
     if not (shared := model.at_shared_sites).all():
         sentences.append(

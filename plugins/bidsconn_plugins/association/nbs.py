@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import isqrt
 
 import numpy as np
@@ -10,39 +9,32 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bidsconn import Context, edge_indices
-from bidsconn.stats import max_statistic_p
 
 BATCH_EDGES = 2**23
 
 
-def network_based_statistic(
-    observed: np.ndarray, above: Sequence[np.ndarray], context: Context
-) -> tuple[np.ndarray, np.ndarray]:
-    """Per contrast and edge, its network's number (1 is the largest) and p-value; else NaN.
+def networks(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per (contrasts, edges) mark, its network's number (1 is the largest) and size; else NaN.
 
-    `observed` marks the (contrasts, edges) above the threshold. `above` has the same for each
-    contrast's (nulls, draws), packed into bits. A network is a connected component, and its size
-    is its count of edges.
+    A network is a connected component, and its size is its count of edges.
     """
-    n_edges = observed.shape[1]
-    numbers, sizes = np.full((2, *observed.shape), np.nan)
-    for row, marked in enumerate(observed):
-        labels = _components(marked[None])[1]
+    numbers, sizes = np.full((2, *marked.shape), np.nan)
+    for row, own in enumerate(marked):
+        labels = _components(own[None])[1]
         counts = np.bincount(labels)
-        sizes[row, marked] = counts[labels]
-        numbers[row, marked] = 1 + np.argsort(-counts, kind="stable").argsort()[labels]
+        sizes[row, own] = counts[labels]
+        numbers[row, own] = 1 + np.argsort(-counts, kind="stable").argsort()[labels]
+    return numbers, sizes
+
+
+def null_sizes(above: np.ndarray, n_edges: int, context: Context) -> np.ndarray:
+    """`largest_networks` of (draws, edges) marks that are packed into bits."""
 
     def largest(bits: np.ndarray) -> np.ndarray:
         return largest_networks(np.unpackbits(bits, axis=1, count=n_edges).view(bool))
 
-    extents = []
-    for bits in above:
-        flat = bits.reshape(-1, bits.shape[-1])
-        batches = np.array_split(flat, min(len(flat), 1 + len(flat) * n_edges // BATCH_EDGES))
-        found = np.concatenate(context.map(largest, batches, threads=True))
-        extents.append(found.reshape(bits.shape[:2]))
-    p = np.max([max_statistic_p(sizes, null) for null in np.max(extents, axis=0)], axis=0)
-    return numbers, p
+    batches = np.array_split(above, min(len(above), 1 + len(above) * n_edges // BATCH_EDGES))
+    return np.concatenate(context.map(largest, batches, threads=True))
 
 
 def largest_networks(marked: np.ndarray) -> np.ndarray:

@@ -10,23 +10,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
 
 import numpy as np
 
 from bidsconn import Context
-from bidsconn.stats import Design, fdr, max_statistic_p
-from bidsconn.stats.pvalues import exceedances, refine_tail
-from bidsconn_plugins.association import linear
-from bidsconn_plugins.association.nbs import network_based_statistic
+from bidsconn.stats import Design, fdr, max_statistic_p, permutation_p
+from bidsconn.stats.permutation import FIRST_DRAWS, is_settled
+from bidsconn.stats.pvalues import FEW_EXCEEDANCES, exceedances, refine_tail
+from bidsconn_plugins.association import linear, nbs
+from bidsconn_plugins.association.refitting import TIE, Refits, Tally
 
-BATCH_VALUES = 2**19
-# Draws are computed in single precision. One that is this near to the statistic ties with it.
-TIE = 1e-4
+BLOCK_COLUMNS = 1024  # a multiple of 8, as edges are packed into bytes
+# With fewer values than this, all draws take a fraction of a second, and none is spared.
+LEAST_TO_STOP = 2**20
 # The moments of fewer draws are too noisy for a fitted tail, so p-values are then only counted.
 LEAST_FOR_TAIL = 99
 # The fitted tail of the largest statistic is followed only to this share of 1 / (1 + draws).
 FURTHEST = 0.01
+_NAMES = (*linear.ESTIMATES, "t", "p", "q", "p_max", "network", "p_network")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class StreamingTests:
         interval; ``t``; ``p``, ``q`` (FDR) and ``p_max`` (family-wise); and for edges ``network``
         and ``p_network``.
     maxima : array of shape (n_nulls, n_draws)
-        The largest |t| of each draw.
+        The largest |t| of each draw that all columns got.
     """
 
     values: dict[str, np.ndarray]
@@ -74,21 +75,12 @@ class StreamingTests:
         return StreamingTests(self.values | larger, self.maxima)
 
 
-@dataclass(frozen=True)
-class _Block:
-    """One contrast on some columns. `maxima` and `above` have nulls, then draws, as first axes."""
-
-    values: np.ndarray
-    maxima: np.ndarray
-    above: np.ndarray
-
-
 def draw_nulls(
     design: Design, count: int, rng: np.random.Generator, *, permute: bool = True
 ) -> list[np.ndarray]:
     """(count, people) signs, shared within families; and, if wanted, as many integer orders."""
-    by_family = rng.choice([-1, 1], (count, design.families.max() + 1))
-    signs = by_family.astype(np.float32)[:, design.families]
+    by_family = rng.choice(np.array([-1, 1], np.float32), (count, design.families.max() + 1))
+    signs = by_family.take(design.families, axis=1)
     return [signs, design.permutations(count, rng)] if permute else [signs]
 
 
@@ -121,36 +113,60 @@ def mass_test(
     context: Context,
     threshold: float | None = None,
     shares: np.ndarray | None = None,
+    sites: np.ndarray | None = None,
 ) -> StreamingTests:
     """Test every contrast in every column of (people, columns) values, as one family of tests.
 
     With a `threshold`, the columns are edges, and the network-based statistic is added.
     `shares`, (contrasts, columns), are the parts of the effects that lie beyond a widened null
-    hypothesis: t is then that of this part.
+    hypothesis: t is then that of this part. `sites` are those that no permutation leaves.
+
+    A large family is looked at once, after `FIRST_DRAWS`. If those settle that neither its largest
+    t nor its largest network is significant, only the columns that are not settled get the rest.
     """
-    if shares is None:
-        shares = np.ones((len(contrasts), values.shape[1]))
 
-    def work(block: slice) -> list[_Block]:
-        return [
-            _test_block(values[:, block], contrast, families, nulls, threshold, share[block])
-            for contrast, share in zip(contrasts, shares, strict=True)
-        ]
+    def fit(block: slice) -> list[np.ndarray]:
+        return [linear.fit(values[:, block], contrast, families) for contrast in contrasts]
 
-    parts = context.map(work, linear.column_blocks(values), threads=True)
-    blocks = list(zip(*parts, strict=True))
-    stacked = np.stack([np.hstack([block.values for block in row]) for row in blocks], axis=1)
-    found = dict(zip((*linear.ESTIMATES, "t", "p"), stacked, strict=True))
-    maxima = np.max([block.maxima for row in blocks for block in row], axis=0)
-    size = np.abs(found["t"]) * (1 - TIE)
-    found["q"] = fdr(found["p"])
-    found["p_max"] = np.max([family_wise_p(size, null) for null in maxima], axis=0)
+    everywhere, count = np.arange(values.shape[1]), len(nulls[0])
+    fits = context.map(fit, linear.column_blocks(values), threads=True)
+    found = dict(
+        zip((*linear.ESTIMATES, "t"), np.concatenate(fits, axis=2).swapaxes(0, 1), strict=True)
+    )
+    if shares is not None:
+        found["t"] *= shares
+    size = np.abs(found["t"])
+    observed = {"p_max": size * (1 - TIE)}
     if threshold is not None:
-        above = [np.concatenate([block.above for block in row], axis=-1) for row in blocks]
-        found["network"], found["p_network"] = network_based_statistic(
-            size > threshold, above, context
-        )
-    return StreamingTests(found, maxima)
+        found["network"], observed["p_network"] = nbs.networks(observed["p_max"] > threshold)
+    refits = [Refits(one, np.zeros(len(values)) if sites is None else sites) for one in contrasts]
+    sums, drawn = np.zeros((len(contrasts), len(nulls), 4, len(everywhere))), 0 * everywhere
+
+    def draw(some: slice, columns: np.ndarray, threshold: float | None) -> np.ndarray:
+        """Add to the columns' sums. Return the extremes, (observed, nulls, draws)."""
+        extremes = []
+        for own, refit, t in zip(sums, refits, size, strict=True):
+            draws = [null[some] for null in nulls]
+            tallies = _tallies(values, columns, refit, t, draws, threshold, context)
+            own[..., columns] += [tally.sums for tally in tallies]
+            largest = [[tally.maxima for tally in tallies]]
+            if threshold is not None:
+                largest.append([nbs.null_sizes(one.above, len(t), context) for one in tallies])
+            extremes.append(largest)
+        drawn[columns] = some.stop
+        return np.max(extremes, axis=0)
+
+    first = min(FIRST_DRAWS, count) if len(values) * size.size >= LEAST_TO_STOP else count
+    extremes = draw(slice(0, first), everywhere, threshold)
+    if first < count:
+        rest, settled = slice(first, count), _least_settled_p(first, count)
+        if any((p < settled).any() for p in _corrected(observed, extremes).values()):
+            extremes = np.dstack([extremes, draw(rest, everywhere, threshold)])
+        elif (is_open := (_uncorrected(size, sums, drawn) < settled).any(axis=0)).any():
+            draw(rest, everywhere[is_open], None)
+    found["p"] = _uncorrected(size, sums, drawn)
+    found |= {"q": fdr(found["p"])} | _corrected(observed, extremes)
+    return StreamingTests({name: found[name] for name in _NAMES if name in found}, extremes[0])
 
 
 def family_wise_p(sizes: np.ndarray, maxima: np.ndarray) -> np.ndarray:
@@ -168,67 +184,52 @@ def family_wise_p(sizes: np.ndarray, maxima: np.ndarray) -> np.ndarray:
     return p
 
 
-def _test_block(
+def _tallies(
     values: np.ndarray,
-    contrast: linear.Hypothesis,
-    families: np.ndarray,
+    columns: np.ndarray,
+    refits: Refits,
+    observed: np.ndarray,
     nulls: Sequence[np.ndarray],
     threshold: float | None,
-    shares: np.ndarray,
-) -> _Block:
-    estimates, residuals = linear.fit(values, contrast, families)
-    squares = contrast.bands.ravel() @ linear.lagged_products(residuals, len(contrast.bands))
-    t = shares * linear.robust_t(contrast.projections @ residuals, squares, contrast.rank)
-    t[np.isnan(estimates[1])] = np.nan
-    single = residuals.astype(np.float32)
-    by_null = [_resample(single, np.abs(t), contrast, null, threshold) for null in nulls]
-    p, maxima, above = zip(*by_null, strict=True)
-    return _Block(np.r_[estimates, [t, np.max(p, axis=0)]], np.array(maxima), np.array(above))
+    context: Context,
+) -> list[Tally]:
+    """Each null's tally of some columns."""
+
+    def work(start: int) -> list[Tally]:
+        block: slice | np.ndarray = slice(start, start + BLOCK_COLUMNS)
+        if len(columns) < values.shape[1]:
+            block = columns[block]
+        residuals = linear.null_residuals(values[:, block], refits.contrast)
+        return [refits.tally(residuals, observed[block], null, threshold) for null in nulls]
+
+    parts = context.map(work, range(0, len(columns), BLOCK_COLUMNS), threads=True)
+    return [Tally.joined(of_null) for of_null in zip(*parts, strict=True)]
 
 
-def _resample(
-    residuals: np.ndarray,
-    observed: np.ndarray,
-    contrast: linear.Hypothesis,
-    draws: np.ndarray,
-    threshold: float | None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's p-value; per draw, the largest |t|, and bits for those above the threshold.
+def _uncorrected(observed: np.ndarray, sums: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """The larger of the nulls' p-values, from (contrasts, nulls, 4, columns) sums of `Tally`."""
+    reached, *powers = sums.transpose(2, 1, 0, 3)
+    p = (1 + reached) / (1 + drawn)
+    if drawn.min() >= LEAST_FOR_TAIL:
+        rare = reached < FEW_EXCEEDANCES
+        t, count = (np.broadcast_to(one, p.shape)[rare] for one in (observed, drawn))
+        mean, second, third = (power[rare] / count for power in powers)
+        moments = mean, second - mean**2, third - 3 * mean * second + 2 * mean**3
+        p[rare] = refine_tail(t, p[rare], count, *moments)
+    return np.where(np.isnan(observed), np.nan, p.max(axis=0))
 
-    The model is moved instead of the residuals, so that a batch of draws is one matrix product.
-    """
-    people, width = residuals.shape
-    count = len(draws)
-    are_signs = draws.dtype.kind == "f"
-    projections = contrast.projections.astype(np.float32)
-    weights = contrast.bands.astype(np.float32)
-    squares = linear.lagged_products(residuals, len(weights))
-    bound = (observed * (1 - TIE)).astype(np.float32)
-    reached = np.zeros(width)
-    powers = np.zeros((3, width))  # sums of |t|, t² and |t|³, for the fitted tail
-    maxima = np.empty(count)
-    n_bytes = 0 if threshold is None else ceil(width / 8)
-    above = np.zeros((count, n_bytes), np.uint8)
-    step = max(1, BATCH_VALUES // (len(projections) * max(width, people // 4)))
-    for start in range(0, count, step):
-        rows = slice(start, start + step)
-        if are_signs:
-            moved = projections[:, None] * draws[rows]
-            spread = weights.ravel() @ squares
-        else:
-            moved = projections.take(draws[rows], axis=1)
-            spread = np.hstack([band[draws[rows]] for band in weights]) @ squares
-        projected = (moved.reshape(-1, people) @ residuals).reshape(len(moved), -1, width)
-        t = np.abs(linear.robust_t(projected, spread, contrast.rank))
-        reached += (t >= bound).sum(axis=0, dtype=np.int32)
-        t2 = t * t
-        powers += [t.sum(axis=0), t2.sum(axis=0), np.einsum("dc,dc->c", t2, t)]
-        maxima[rows] = t.max(axis=1)
-        if threshold is not None:
-            above[rows] = np.packbits(t > threshold, axis=1)
-    mean, second, third = powers / count
-    moments = mean, second - mean**2, third - 3 * mean * second + 2 * mean**3
-    p = (1 + reached) / (1 + count)
-    if count >= LEAST_FOR_TAIL:
-        p = refine_tail(observed, p, count, *moments)
-    return np.where(np.isnan(observed), np.nan, p), maxima, above
+
+def _corrected(observed: dict[str, np.ndarray], extremes: np.ndarray) -> dict[str, np.ndarray]:
+    """The larger of the nulls' family-wise p-values, of t and of any networks."""
+    rules = family_wise_p, max_statistic_p
+    return {
+        name: np.max([rule(sizes, null) for null in nulls], axis=0)
+        for (name, sizes), nulls, rule in zip(observed.items(), extremes, rules, strict=False)
+    }
+
+
+def _least_settled_p(drawn: int, count: int) -> float:
+    """The p-value from which a test `is_settled` as not significant, where no draws are kept."""
+    ranks = np.arange(drawn)
+    null = np.tile(ranks[:, None], drawn)
+    return float(permutation_p(ranks, null)[is_settled(ranks, null, count)].min())
