@@ -7,7 +7,6 @@ imported from its module:
 - `means`: standard errors and intervals of means over people and families
 - `design`: covariates, sites and families; exchangeability blocks and folds
 - `matching`: permutation within strata of similar covariates
-- `subsamples`: large cohorts in parts, for tests that compare everyone with everyone
 - `combat`: harmonisation of sites
 - `permutation`, `pvalues`: permutation tests, tail fits, FDR and Holm's correction
 - `dependence`: partial correlation, HSIC and mutual information across people

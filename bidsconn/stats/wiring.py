@@ -20,11 +20,11 @@ from scipy.sparse import csr_array
 
 from bidsconn.base.edges import edge_indices, to_matrix
 from bidsconn.base.wording import format_p
-from bidsconn.stats.dependence import hsic
+from bidsconn.stats.dependence import block_hsic, side_by_side
 from bidsconn.stats.design import Design
-from bidsconn.stats.permutation import PermutationTest, Statistics, permute_people
+from bidsconn.stats.matching import SUBCOHORT_PEOPLE, subcohorts
+from bidsconn.stats.permutation import PermutationTest, permute_people
 from bidsconn.stats.pvalues import ALPHA, significant
-from bidsconn.stats.subsamples import SUBSAMPLE, stacked, subsamples
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -205,13 +205,13 @@ def specificity_test(
 def pooled_specificity(
     matches: Sequence[np.ndarray], designs: Sequence[Design], permutations: int, context: Context
 ) -> PermutationTest:
-    """One `specificity_test` of several subsamples, whose people are not compared across them.
+    """One `specificity_test` of several subcohorts, whose people are not compared across them.
 
     Parameters
     ----------
     matches : sequence of arrays of shape (n_some_people, n_some_people)
     designs : sequence of Design
-        One for each subsample.
+        One for each subcohort.
     permutations : int
     context : Context
 
@@ -345,8 +345,8 @@ METHODS = (
     "regional effects were removed from log-transformed SC and from FC. The edgewise correlation "
     f"and the RV coefficient of the residuals were tested with up to {PERMUTATIONS:,} "
     f"permutations, and combined by a weighted Bonferroni correction (weights {EDGE_SHARE:g} and "
-    f"{1 - EDGE_SHARE:g}). From {2 * SUBSAMPLE:,} participants on, this test pools random "
-    f"subsamples of about {SUBSAMPLE:,}."
+    f"{1 - EDGE_SHARE:g}). Beyond {SUBCOHORT_PEOPLE:,} participants, this test pools subcohorts "
+    "that are adjusted and permuted separately."
 )
 
 
@@ -412,7 +412,7 @@ def wiring_test(
     True
     """
     scale, parts = _log_scale(sc), []
-    for people in subsamples(design, context.rng("subsamples")):
+    for people in subcohorts(design, sc, context.rng("subcohorts")):
         own = design.take(people)
         if gaps is not None:
             own = _widened(own, np.arange(own.n)[:, None] == np.flatnonzero(gaps[people]))
@@ -425,11 +425,12 @@ def wiring_test(
     raw_r = float(np.concatenate([part.raw_r for part in parts]).mean())
     matches = [(part.matches, part.rows) for part in parts]
     edges = _own_against_others(matches, PERMUTATIONS, context)
-    kernels = [(part.rv, part.rows) for part in parts if part.rv]
-    if not kernels:
+    rv = block_hsic(part.kernels for part in parts)
+    if rv is None:
         return OwnWiring(raw_r, edges)
-    work = sum(rows.n**2 / 2 for _, rows in kernels)
-    return OwnWiring(raw_r, edges, _pooled_test(kernels, PERMUTATIONS, context, work))
+    rows, work = [part.rows for part in parts], sum(part.rows.n**2 / 2 for part in parts)
+    (kernel,) = permute_people(rv, side_by_side(rows), PERMUTATIONS, context, work=work)
+    return OwnWiring(raw_r, edges, kernel)
 
 
 def _with_level(design: Design, levels: np.ndarray) -> Design:
@@ -445,12 +446,12 @@ def _with_level(design: Design, levels: np.ndarray) -> Design:
 
 
 class _Comparison(NamedTuple):
-    """SC beside FC in one subsample, between the exchangeable `rows` of its design."""
+    """SC beside FC in one subcohort, between the exchangeable `rows` of its design."""
 
     rows: Design
     raw_r: np.ndarray  # per row, with the factors
     matches: np.ndarray  # each row's SC with each column's FC, without them
-    rv: Statistics | None
+    kernels: tuple[np.ndarray, np.ndarray]  # SC with SC, and FC with FC
 
 
 def _compare(
@@ -481,7 +482,7 @@ def _compare(
         design.rotated,
         raw_products / (_lengths(raw_sc) * _lengths(raw_fc)),
         matches / np.outer(sc_norms, fc_norms),
-        hsic(structure / np.outer(sc_norms, sc_norms), function / np.outer(fc_norms, fc_norms)),
+        (structure / np.outer(sc_norms, sc_norms), function / np.outer(fc_norms, fc_norms)),
     )
 
 
@@ -489,34 +490,21 @@ def _own_against_others(
     parts: Sequence[tuple[np.ndarray, Design]], permutations: int, context: Context
 ) -> PermutationTest:
     """Test the mean of some matrices' diagonals, unless so few rows move that it cannot pass."""
-
-    def can_move(rows: Design) -> bool:
-        orders = rows.permutations(200, context.rng("movable"))
-        return (orders == np.arange(rows.n)).all(axis=1).mean() < ALPHA
-
-    def mean_match(matches: np.ndarray, orders: np.ndarray) -> np.ndarray:
-        return matches[np.arange(len(matches)), orders].mean(axis=1, keepdims=True)
-
-    if not any(can_move(rows) for _, rows in parts):
+    if not parts:
         return PermutationTest.untested()
-    means = [(partial(mean_match, matches), rows) for matches, rows in parts]
-    return _pooled_test(means, permutations, context, sum(rows.n for _, rows in parts))
+    rows = side_by_side([rows for _, rows in parts])
+    if (rows.permutations(200, context.rng("movable")) == np.arange(rows.n)).all(1).mean() >= ALPHA:
+        return PermutationTest.untested()
 
+    def mean_match(orders: np.ndarray) -> np.ndarray:
+        total, start = np.zeros((len(orders), 1)), 0
+        for matches, part in parts:
+            partners = orders[:, start : start + part.n] - start
+            total += matches[np.arange(part.n), partners].sum(axis=1, keepdims=True)
+            start += part.n
+        return total / rows.n
 
-def _pooled_test(
-    parts: Sequence[tuple[Statistics, Design]], permutations: int, context: Context, work: float
-) -> PermutationTest:
-    """Test the mean of some subsamples' statistics, each weighted by its rows."""
-    everyone = stacked([rows for _, rows in parts])
-
-    def pooled(orders: np.ndarray) -> np.ndarray:
-        mean, start = np.zeros((len(orders), 1)), 0
-        for statistic, rows in parts:
-            mean += statistic(orders[:, start : start + rows.n] - start) * (rows.n / everyone.n)
-            start += rows.n
-        return mean
-
-    return permute_people(pooled, everyone, permutations, context, work=work)[0]
+    return permute_people(mean_match, rows, permutations, context, work=rows.n)[0]
 
 
 def _lengths(squares: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.metrics import mutual_info_score
 from benchmarks.cohorts import btc_arrays, btc_cohort
 from bidsconn import (
     Cohort,
+    Context,
     Regions,
     Simulation,
     Skip,
@@ -18,8 +19,9 @@ from bidsconn import (
     to_matrix,
 )
 from bidsconn.simulate.unrelated import Unrelated
-from bidsconn.stats import Design
+from bidsconn.stats import Design, matching
 from bidsconn.stats.geometry import Geometry
+from bidsconn.stats.wiring import OwnWiring
 from bidsconn.testing.scenarios import brain_cohort
 from bidsconn_plugins.coupling import across, within
 
@@ -74,9 +76,59 @@ def test_rank_coupling_is_spearman_over_each_regions_edges(result):
 
 def test_the_weights_that_the_null_works_on_give_the_statistics():
     sc, fc, geometry = to_edges(SC[0]), to_edges(FC[0]), Geometry.of(TRUTH.atlas)
-    values, weights = within.statistics(sc, fc, TRUTH.atlas, geometry)
-    sums = [weights[0] @ fc, weights[1] @ (fc - geometry.trend(fc)), *weights[2:] @ np.abs(fc)]
+    values, weights = within.statistics(within.Links(sc, 24), fc, TRUTH.atlas, geometry)
+    summed = np.array([fc, fc - geometry.trend(fc), *[np.abs(fc)] * 4])
+    sums = np.vecdot(weights, summed[:, sc != 0])
     np.testing.assert_allclose(sums, values)
+
+
+def test_rank_coupling_shares_ranks_among_ties():
+    sc, fc = np.ceil(4 * SC[0] / SC[0].max()), FC[0].round(1)
+    sc[3] = sc[:, 3] = 0
+    found = within.rank_coupling(within.Links(to_edges(sc), 24), [to_edges(fc)], 3)[0]
+    expected = [
+        stats.spearmanr(x[x > 0], y[x > 0])[0] if len(set(x[x > 0])) > 1 else np.nan
+        for x, y in zip(sc, fc, strict=True)
+    ]
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_mismatches_leave_out_relatives_in_blocks_of_any_size(monkeypatch):
+    monkeypatch.setattr(within, "PEOPLE_AT_ONCE", 5)
+    monkeypatch.setattr(within, "EDGES_AT_ONCE", 100)
+    families = np.arange(14) // 3
+    found = within.coupling_within_people(FC, SC, design=Design(14, families=families)).people
+    r = [[stats.pearsonr(sc[sc > 0], fc[sc > 0])[0] for fc in FC] for sc in SC]
+    expected = np.mean(r, axis=1, where=families != families[:, None])
+    np.testing.assert_allclose(found["edge_r_mismatched"], expected)
+
+
+def test_subcohorts_agree_with_the_whole_cohort_and_are_named(monkeypatch):
+    truth = Simulation(subjects=90, regions=12, volumes=100)
+    whole = truth.cohort(nprocs=1).run("coupling", permutations=99, surrogates=19)
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 45)
+    pooled = truth.cohort(nprocs=1).run("coupling", permutations=99, surrogates=19)
+    for key in ("across_roi_r", "across_roi_r_null"):
+        assert 0 < abs(pooled.summary[key] - whole.summary[key]) < 0.03
+    assert pooled.summary["across_roi_r_p"] == whole.summary["across_roi_r_p"] == 0.01
+    assert "over 2 subcohorts" in pooled.methods and "over 2" not in whole.methods
+
+
+def test_subcohorts_find_nothing_in_sites_families_and_covariates(monkeypatch):
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 40)
+    families, p = np.arange(120) // 2, []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        age, sites = rng.normal(size=60)[families], families % 2
+        inherited = rng.normal(size=(2, 60, 15))[:, families]
+        sc, fc = 9 + (age + sites)[:, None] + inherited + rng.normal(size=(2, 120, 15))
+        sc *= rng.random(sc.shape) < 0.7
+        design = Design(120, age, sites=sites, families=families)
+        found = across.coupling_across_people(
+            fc, sc, design=design, permutations=39, wiring=OwnWiring(), context=Context(seed)
+        )
+        p.append(found.ungated.p)
+    assert 0.35 < np.mean(p) < 0.65 and np.mean(np.less_equal(p, 0.05)) < 0.15
 
 
 def test_fc_changes_hands_before_it_is_masked():
@@ -84,7 +136,7 @@ def test_fc_changes_hands_before_it_is_masked():
     sc, fc = SC[:, 0, 1:], FC[:, 0, 1:]
     expected = stats.pearsonr(sc.sum(axis=1), (np.abs(fc[order]) * (sc > 0)).sum(axis=1))[0]
     found = across.region_correlations(sc, fc, Design(14), order[None])
-    assert found[1] == pytest.approx(expected, abs=1e-5)
+    assert found[0] == pytest.approx(expected, abs=1e-5)
 
 
 def test_planted_coupling_is_found_and_drawn(result):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bidsconn import Cohort, Context, Finding, Simulation, edge_indices, to_matrix
-from bidsconn.stats import Design, subsamples, wiring
+from bidsconn.stats import Design, matching, wiring
 from bidsconn.stats.wiring import specificity_test, wiring_test
 
 REGIONS = 16
@@ -113,31 +113,20 @@ def test_groups_that_differ_in_both_sc_and_fc_are_no_sign_of_own_wiring():
     assert pooled.p < 0.01 and within.p > 0.05
 
 
-def test_subsamples_keep_families_whole_and_sites_together(monkeypatch):
-    monkeypatch.setattr(subsamples, "SUBSAMPLE", 30)
-    design = Design(120, sites=np.arange(120) // 3 % 2, families=np.arange(120) // 3)
-    parts = subsamples.subsamples(design, np.random.default_rng(0))
-    assert sorted(np.concatenate(parts)) == list(range(120))
-    assert [len(set(design.families[part])) for part in parts] == [10] * 4
-    assert [len(set(design.sites[part])) for part in parts] == [1] * 4
-    blocks = subsamples.stacked([design.take(part) for part in parts])
-    assert (blocks.permutations(50, np.random.default_rng(0)) // 30 == np.arange(120) // 30).all()
-
-
-def test_subsamples_agree_with_the_whole_cohort_and_keep_its_power(monkeypatch):
+def test_subcohorts_agree_with_the_whole_cohort_and_keep_its_power(monkeypatch):
     sc, fc = sized(1, 180)
     own = without_region_factors(sc, log=True)
     same, elsewhere = fc + 0.01 * own, fc + 0.2 * np.roll(own, 37, axis=1)
     whole, whole_elsewhere = outcome(sc, same), outcome(sc, elsewhere)
-    monkeypatch.setattr(subsamples, "SUBSAMPLE", 60)
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 60)
     pooled, pooled_elsewhere = outcome(sc, same), outcome(sc, elsewhere)
     assert 0 < abs(pooled.edges.value - whole.edges.value) < 0.01
     assert pooled_elsewhere.kernel.value == pytest.approx(whole_elsewhere.kernel.value, abs=0.02)
     assert max(pooled.edges.p, whole.edges.p, pooled_elsewhere.kernel.p) < 0.001
 
 
-def test_subsamples_find_nothing_in_sites_families_and_covariates(monkeypatch):
-    monkeypatch.setattr(subsamples, "SUBSAMPLE", 40)
+def test_subcohorts_find_nothing_in_sites_families_and_covariates(monkeypatch):
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 40)
     monkeypatch.setattr(wiring, "PERMUTATIONS", 99)
     families, p = np.arange(120) // 2, []
     for seed in range(40):

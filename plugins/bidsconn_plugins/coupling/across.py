@@ -27,7 +27,7 @@ from bidsconn.stats.dependence import (
     permuted_products,
     unit_residuals,
 )
-from bidsconn.stats.matching import matched
+from bidsconn.stats.matching import matched, sampled, subcohorts
 from bidsconn.stats.wiring import OwnWiring, wiring_test
 from bidsconn_plugins.coupling import Options
 
@@ -36,7 +36,9 @@ HSIC_FEATURES = 6
 # Draws are summed in single precision, so those this near to a statistic tie with it.
 TIE = 1e-6
 # Edges are tested in blocks of about this many values.
-BLOCK_VALUES = 2**21
+BLOCK_VALUES, LEAST_EDGES = 2**21, 256
+# Neighbouring regions are read together, as their edges lie side by side.
+MOST_REGIONS = 32
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class AcrossCoupling:
         The mean of `region_r`, by itself. Report `test`.
     wiring : OwnWiring
         The test without per-region factors. No q-value is below its p-value.
+    subcohorts : int
+        The number of parts of a large cohort over which regions' correlations were averaged.
     """
 
     region_r: np.ndarray
@@ -65,6 +69,7 @@ class AcrossCoupling:
     edge_q: np.ndarray
     ungated: PermutationTest
     wiring: OwnWiring
+    subcohorts: int
 
     @property
     def test(self) -> PermutationTest:
@@ -145,9 +150,6 @@ def coupling_across_people(
     wiring = wiring or wiring_test(sc, fc, design, context)
     orders = matched(design, sc).permutations(permutations, context.rng("people"))
 
-    def test_region(edges: np.ndarray) -> np.ndarray:
-        return region_correlations(sc.take(edges, 1), fc.take(edges, 1), design, orders)
-
     def test_block(block: slice) -> np.ndarray:
         structural, functional = sc[:, block], fc[:, block]
         common = (structural != 0).mean(axis=0) >= edge_presence
@@ -157,12 +159,15 @@ def coupling_across_people(
         )
         return rho_and_p
 
-    incident = incident_edges(n_edges)
-    r = np.array(context.map(test_region, incident, "coupling by region", threads=True))
+    parts = subcohorts(design, sc, context.rng("subcohorts"))
+    if len(parts) == 1:
+        r = _regional(sc, fc, parts[0], design, orders, context)
+    else:
+        r = _pooled_regional(sc, fc, parts, design, permutations, context)
     observed, draws = r[:, 0], r[:, 1:].T
     region_p = tail_p(observed - TIE, draws)
 
-    step = max(16, BLOCK_VALUES // max(n_people, permutations))
+    step = max(LEAST_EDGES, BLOCK_VALUES // max(n_people, permutations))
     blocks = [slice(start, start + step) for start in range(0, n_edges, step)]
     rho, edge_p = np.hstack(context.map(test_block, blocks, "coupling by edge", threads=True))
     return AcrossCoupling(
@@ -175,22 +180,63 @@ def coupling_across_people(
         edge_q=wiring.gate(fdr(edge_p)),
         ungated=PermutationTest.of(defined_mean(r, 0), TIE),
         wiring=wiring,
+        subcohorts=len(parts),
     )
+
+
+def _regional(
+    sc: np.ndarray,
+    fc: np.ndarray,
+    people: np.ndarray,
+    design: Design,
+    orders: np.ndarray,
+    context: Context,
+) -> np.ndarray:
+    """The `region_correlations` of some people, as (n_regions, 1 + n_orders): observed first."""
+    orders = np.vstack([np.arange(design.n), orders])
+
+    def correlate(edges: np.ndarray) -> list[np.ndarray]:
+        sides = (np.stack([side[person].take(edges) for person in people], 1) for side in (sc, fc))
+        return [region_correlations(x, y, design, orders) for x, y in zip(*sides, strict=True)]
+
+    incident = incident_edges(sc.shape[1])
+    step = int(np.clip(BLOCK_VALUES // (design.n * len(incident)), 4, MOST_REGIONS))
+    groups = np.split(incident, range(step, len(incident), step))
+    return np.vstack(context.map(correlate, groups, "coupling by region", threads=True))
+
+
+def _pooled_regional(
+    sc: np.ndarray,
+    fc: np.ndarray,
+    parts: list[np.ndarray],
+    design: Design,
+    permutations: int,
+    context: Context,
+) -> np.ndarray:
+    """The mean of `_regional` over subcohorts, each adjusted and permuted on its own."""
+    found = []
+    for number, people in enumerate(parts):
+        own, rng = design.take(people), context.rng("people", "subcohort", number)
+        orders = matched(own, sampled(sc)[people]).permutations(permutations, rng)
+        found.append(_regional(sc, fc, people, own, orders, context))
+    return defined_mean(np.array(found), 0)
 
 
 def region_correlations(
     sc: np.ndarray, fc: np.ndarray, design: Design, orders: np.ndarray
 ) -> np.ndarray:
-    """Correlate one region's SC(ROI) with its FC(ROI), as it is and then under each order.
+    """Correlate one region's SC(ROI) with its FC(ROI), under each order.
 
     `sc` and `fc` hold the region's edges, as (people, edges). FC changes hands before it is masked
     by each person's SC, so the null keeps what the two sums owe to their common edges. What sites
     and covariates explain of FC stays with its owner (Freedman-Lane).
     """
-    orders = np.vstack([np.arange(design.n), orders])
     functional = own_mask_sums(sc != 0, fc, design, orders, dtype=np.float32)
-    structural = unit_residuals(sc.sum(axis=1, keepdims=True), design)[:, 0]
-    return structural @ unit_residuals(functional.T, design)
+    structural = unit_residuals(sc.sum(axis=1, keepdims=True), design)
+    products = functional @ np.hstack([structural, design.basis])
+    squares = np.vecdot(functional, functional)
+    adjusted = squares - np.vecdot(products[:, 1:], products[:, 1:])
+    return products[:, 0] / np.sqrt(np.where(adjusted > 1e-13 * squares, adjusted, np.nan))
 
 
 def edge_tests(

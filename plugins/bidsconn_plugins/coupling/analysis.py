@@ -79,7 +79,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         figures=list(_figures(cohort, within, across, options)),
         findings=list(report.findings(cohort, within, across)),
         features=features,
-        methods=report.methods(cohort, options, has_across=across is not None),
+        methods=report.methods(cohort, options, across),
         references=report.REFERENCES,
         notes=list(report.notes(cohort, within, across)),
     )

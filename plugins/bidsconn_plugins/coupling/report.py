@@ -260,7 +260,7 @@ def _discoveries(across: AcrossCoupling) -> str:
     return " ".join(sentences)
 
 
-def methods(cohort: Cohort, options: Options, has_across: bool) -> str:
+def methods(cohort: Cohort, options: Options, across: AcrossCoupling | None) -> str:
     """The paragraph for a manuscript."""
     sc, fc = measure_title(cohort.sc_measure), measure_title(cohort.fc_measure)
     sentences = [
@@ -277,7 +277,7 @@ def methods(cohort: Cohort, options: Options, has_across: bool) -> str:
         "Regional coupling (Baum et al. 2020) was Spearman's correlation of SC with FC over a "
         f"region's structural edges, in regions with at least {options.min_edges} of them."
     )
-    if has_across:
+    if across:
         adjustment = describe(cohort.design)
         if adjustment:
             sentences.append("Correlations within participants were not adjusted for covariates.")
@@ -290,9 +290,13 @@ def methods(cohort: Cohort, options: Options, has_across: bool) -> str:
             "that were clearly not significant. Small p-values of edges and regions were "
             "estimated from a Pearson type III fit to the permutations, and the false discovery "
             "rate was controlled at 0.05 (Benjamini-Hochberg).",
-            adjustment,
-            wiring.METHODS,
         ]
+        if across.subcohorts > 1:
+            sentences.append(
+                f"As the cohort was large, regions' correlations were averaged over "
+                f"{across.subcohorts} subcohorts, each adjusted and permuted on its own."
+            )
+        sentences += [adjustment, wiring.METHODS]
     return " ".join(filter(None, sentences))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsconn import Context, Regions, as_edges, edge_indices, to_edges, to_matrix
-from bidsconn.stats import Design, PermutationTest, defined_mean, pearson, pearson_weights, rank
+from bidsconn.stats import Design, PermutationTest, defined_mean, pearson, pearson_weights
 from bidsconn.stats.descriptive import FLAT, unit_centred
 from bidsconn.stats.geometry import DistanceTrend, Geometry
 from bidsconn.stats.spatial import MARGIN, PEOPLE_TO_AVERAGE, rests_on_hubs, spatial_tests
@@ -22,6 +22,8 @@ BASELINES = ("edge_r_mismatched", "edge_r_distance")
 # Ranking is dear, so the chance level of rank coupling rests on this many shuffles in all.
 RANKED_SHUFFLES = 50
 MOST_MISMATCHES = 40
+# Mismatches are products of blocks of this size, which stay in the processor's cache.
+PEOPLE_AT_ONCE, EDGES_AT_ONCE = 64, 2048
 # Regions are few and their sums smooth, so the model of geometry errs more than over edges.
 REGIONAL_MARGIN = 3 * MARGIN
 
@@ -108,28 +110,34 @@ def coupling_within_people(
     geometry = Geometry.of(regions)
     shuffled_people = context.rng("mismatches").permutation(n_people)
 
-    def measure(chunk: np.ndarray) -> tuple[list, list, np.ndarray, np.ndarray]:
-        """Some people's scalars and rank coupling, and the sums of their weights and |FC|."""
+    def measure(chunk: np.ndarray) -> tuple[list, list, np.ndarray]:
+        """Some people's scalars and rank coupling, and their summed weights, |FC| and presence."""
         scalars, regional = [], []
-        total_weights = np.zeros((len(STATISTICS), n_edges))
-        total_magnitude = np.zeros(n_edges)
+        totals = np.zeros((len(STATISTICS) + 2, n_edges))
         for person in chunk:
-            values, weights = statistics(sc[person], fc[person], regions, geometry)
-            others = np.roll(shuffled_people, person)
-            strangers = others[families[others] != families[person]][:MOST_MISMATCHES]
-            scalars.append([*values, *_baselines(sc[person], fc, strangers, geometry)])
-            regional.append(rank_coupling(sc[person], [fc[person]], min_edges)[0])
-            total_weights += weights
-            total_magnitude += np.abs(fc[person])
-        return scalars, regional, total_weights, total_magnitude
+            links = Links(sc[person], len(regions))
+            values, weights = statistics(links, fc[person], regions, geometry)
+            closeness = np.nan
+            if geometry is not None:
+                closeness = -float(pearson(links.weights, geometry.distances[links.edges]))
+            scalars.append([*values, closeness])
+            regional.append(rank_coupling(links, [fc[person]], min_edges)[0])
+            for total, added in zip(totals, weights, strict=False):
+                np.add.at(total, links.edges, added)
+            totals[-2] += np.abs(fc[person])
+            totals[-1] += sc[person] != 0
+        return scalars, regional, totals
 
     parts = context.map_chunks(measure, n_people, "coupling within people")
-    scalars, regional, weights, magnitudes = zip(*parts, strict=True)
-    people = dict(zip(STATISTICS + BASELINES, np.vstack(scalars).T, strict=True))
-    summed_weights = dict(zip(STATISTICS, np.sum(weights, axis=0), strict=True))
-    mean_magnitude = np.sum(magnitudes, axis=0) / n_people
+    scalars, regional, totals = zip(*parts, strict=True)
+    *weights, magnitude, presence = sum(totals)
+    *values, closeness = np.vstack(scalars).T
+    mismatched = _mismatched(fc, sc, shuffled_people, families, context)
+    people = dict(zip(STATISTICS + BASELINES, [*values, mismatched, closeness], strict=True))
+    summed_weights = dict(zip(STATISTICS, weights, strict=True))
+    controls = _strength_controls(sc.mean(axis=0), presence / n_people, geometry)
     tests, on_hubs = _test_means(
-        fc, sc, people, summed_weights, mean_magnitude, regions, surrogates, context
+        fc, people, summed_weights, magnitude / n_people, controls, regions, surrogates, context
     )
     regional_null = np.full(len(regions), np.nan)
     if geometry is not None:
@@ -140,39 +148,71 @@ def coupling_within_people(
         resting_on_hubs=on_hubs,
         regional=np.vstack(regional),
         regional_null=regional_null,
-        degree=to_matrix((sc != 0).mean(axis=0)).sum(axis=1),
+        degree=to_matrix(presence / n_people).sum(axis=1),
     )
 
 
 # One person, whose SC and FC are vectors of edges
 
 
+class Links:
+    """One person's structural edges: their positions, their weights, and their regions' degrees."""
+
+    def __init__(self, sc: np.ndarray, n_regions: int) -> None:
+        self.edges = np.flatnonzero(sc != 0)
+        self.weights = sc[self.edges]
+        self.ends = np.array([end[self.edges] for end in edge_indices(n_regions)])
+        self.degree = np.bincount(self.ends.ravel(), minlength=n_regions)
+
+    def strengths(self, values: np.ndarray) -> np.ndarray:
+        """Each region's sum of the values on its edges."""
+        first, second = (np.bincount(end, values, len(self.degree)) for end in self.ends)
+        return first + second
+
+    def ranks(self, values: np.ndarray) -> np.ndarray:
+        """Rank the values on each region's edges, around 0. An edge has a rank at both `ends`."""
+        # One sort of all edges, and a radix sort by region, are quicker than a sort per region.
+        order = values.argsort()
+        ends = self.ends.T.astype(np.int16).take(order, axis=0).ravel()
+        by_region = ends.argsort(kind="stable")
+        edges = order[by_region >> 1]
+        ordered, stops = values[edges], self.degree.cumsum()
+        is_first = np.ones(len(edges) + 1, bool)
+        is_first[1:-1] = ordered[1:] != ordered[:-1]
+        is_first[stops] = True
+        places = np.arange(len(edges), dtype=float)
+        if not is_first.all():  # ties share their mean
+            bounds = np.flatnonzero(is_first)
+            places = np.repeat((bounds[:-1] + bounds[1:] - 1) / 2, np.diff(bounds))
+        places -= np.repeat(stops - (self.degree + 1) / 2, self.degree)
+        ranks = np.empty(len(edges))
+        ranks[edges + len(values) * (by_region & 1)] = places
+        return ranks.reshape(self.ends.shape)
+
+    def products(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Each region's dot product of two sets of `ranks`."""
+        return np.bincount(self.ends.ravel(), (first * second).ravel(), len(self.degree))
+
+
 def statistics(
-    sc: np.ndarray, fc: np.ndarray, regions: Regions, geometry: Geometry | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The `STATISTICS`, and their (n_statistics, n_edges) weights; NaN and 0 where undefined.
+    links: Links, fc: np.ndarray, regions: Regions, geometry: Geometry | None
+) -> tuple[list[float], list[np.ndarray]]:
+    """The `STATISTICS`, and each one's weights on the structural edges; NaN and 0 if undefined.
 
     Given its denominator, a correlation over edges is a weighted sum of FC, and one over regions
     a weighted sum of |FC|. The null works on those sums.
     """
-    values = np.full(len(STATISTICS), np.nan)
-    weights = np.zeros((len(STATISTICS), len(sc)))
-    linked = np.flatnonzero(sc)
-    if len(linked) < 3:
-        return values, weights
-    correlations = _over_edges(sc, fc, linked, geometry) | _over_regions(sc, fc, linked, regions)
-    for name, (r, linked_weights) in correlations.items():
-        row = STATISTICS.index(name)
-        values[row] = r
-        weights[row, linked] = linked_weights
-    return values, weights
+    found = dict.fromkeys(STATISTICS, (np.nan, np.zeros(len(links.edges))))
+    if len(links.edges) >= 3:
+        found |= _over_edges(links, fc, geometry) | _over_regions(links, fc, regions)
+    return [r for r, _ in found.values()], [weights for _, weights in found.values()]
 
 
 def _over_edges(
-    sc: np.ndarray, fc: np.ndarray, linked: np.ndarray, geometry: Geometry | None
+    links: Links, fc: np.ndarray, geometry: Geometry | None
 ) -> dict[str, tuple[float, np.ndarray]]:
     """Correlate over the structural edges: as they are, and less their trends with distance."""
-    weights = sc[linked]
+    weights, linked = links.weights, links.edges
     correlations = {"edge_r": pearson_weights(weights, fc[linked])}
     if geometry is not None:
         sc_residuals = weights - DistanceTrend(geometry.distances[linked])(weights)
@@ -183,16 +223,12 @@ def _over_edges(
 
 
 def _over_regions(
-    sc: np.ndarray, fc: np.ndarray, linked: np.ndarray, regions: Regions
+    links: Links, fc: np.ndarray, regions: Regions
 ) -> dict[str, tuple[float, np.ndarray]]:
     """Correlate the node strengths of SC and of |FC|, both summed over the structural edges."""
-    first, second = (ends[linked] for ends in edge_indices(len(regions)))
-
-    def strengths(edges: np.ndarray) -> np.ndarray:
-        return np.bincount(first, edges, len(regions)) + np.bincount(second, edges, len(regions))
-
-    structural = strengths(sc[linked])
-    functional = strengths(np.abs(fc[linked]))
+    structural = links.strengths(links.weights)
+    functional = links.strengths(np.abs(fc[links.edges]))
+    first, second = links.ends
 
     def correlate(among: np.ndarray, control: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         r, weights = pearson_weights(structural[among], functional[among], control)
@@ -200,8 +236,7 @@ def _over_regions(
         by_region[among] = weights
         return r, by_region[first] + by_region[second]
 
-    everywhere = np.arange(len(regions))
-    degree = strengths(np.ones(len(linked)))
+    everywhere, degree = np.arange(len(regions)), links.degree.astype(float)
     correlations = {"roi_r": correlate(everywhere), "roi_r_adjusted": correlate(everywhere, degree)}
     if regions.hemispheres is not None:
         correlations["roi_r_left"] = correlate(regions.hemispheres == "L")
@@ -209,43 +244,67 @@ def _over_regions(
     return correlations
 
 
-def _baselines(
-    sc: np.ndarray, all_fc: np.ndarray, strangers: np.ndarray, geometry: Geometry | None
-) -> tuple[float, float]:
-    """The `BASELINES`: SC's correlation with the FC of `strangers`, and with closeness."""
-    linked = np.flatnonzero(sc)
-    weights = sc[linked]
-    mismatched = defined_mean(pearson(weights, all_fc[np.ix_(strangers, linked)]), 0)
-    closeness = np.nan if geometry is None else pearson(weights, -geometry.distances[linked])
-    return float(mismatched), float(closeness)
-
-
-def rank_coupling(sc: np.ndarray, fcs: list[np.ndarray], min_edges: int) -> np.ndarray:
+def rank_coupling(links: Links, fcs: list[np.ndarray], min_edges: int) -> np.ndarray:
     """For each FC and region, Spearman's correlation over the region's structural edges."""
-    weights = to_matrix(sc)
-    linked = weights != 0
-    degree = linked.sum(axis=1)
-    # Each region's edges are packed to the left, so that only they are sorted.
-    packed = np.arange(degree.max()) < degree[:, None]
-    values = np.full((1 + len(fcs), *packed.shape), np.nan)
-    for table, matrix in zip(values, [weights, *map(to_matrix, fcs)], strict=True):
-        table[packed] = matrix[linked]
-    mean_rank = (degree[:, None] + 1) / 2
-    ranks = np.where(packed, rank(values) - mean_rank, 0)
-    squares = np.vecdot(ranks, ranks)
-    scale = np.where((squares > 0) & (degree >= min_edges), np.sqrt(squares), np.nan)
-    return np.vecdot(ranks[0], ranks[1:]) / (scale[0] * scale[1:])
+    structural = links.ranks(links.weights)
+    squares = links.products(structural, structural) * (links.degree >= min_edges)
+    found = []
+    for fc in fcs:
+        functional = links.ranks(fc[links.edges])
+        scale = np.sqrt(squares * links.products(functional, functional))
+        found.append(links.products(structural, functional) / np.where(scale > 0, scale, np.nan))
+    return np.array(found)
 
 
 # Chance
 
 
+def _mismatched(
+    fc: np.ndarray, sc: np.ndarray, shuffled: np.ndarray, families: np.ndarray, context: Context
+) -> np.ndarray:
+    """Each person's mean correlation of SC with the FC of strangers, over their structural edges.
+
+    Strangers are a window on `shuffled` that slides with the person, so a few people share most.
+    """
+    window = np.arange(min(len(sc), MOST_MISMATCHES + np.bincount(families).max()))
+
+    def correlate(start: int) -> np.ndarray:
+        some = slice(start, start + PEOPLE_AT_ONCE)
+        people = np.arange(len(sc))[some, None]
+        others = shuffled[window - people]
+        is_stranger = families[others] != families[people]
+        is_stranger &= is_stranger.cumsum(axis=1) <= MOST_MISMATCHES
+        needed, columns = np.unique(others, return_inverse=True)
+        r = np.take_along_axis(_linked_correlations(sc[some], fc, needed), columns, axis=1)
+        return defined_mean(np.where(is_stranger, r, np.nan), 1)
+
+    return np.concatenate(context.map(correlate, range(0, len(sc), PEOPLE_AT_ONCE), threads=True))
+
+
+def _linked_correlations(sc: np.ndarray, fc: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Pearson's r of each row of `sc` with the FC of each of `others`, where that SC is not 0."""
+    xy, y, yy = np.zeros((3, len(sc), len(others)))
+    count = np.zeros((len(sc), 1))
+    for start in range(0, sc.shape[1], EDGES_AT_ONCE):
+        some = slice(start, start + EDGES_AT_ONCE)
+        linked, values = (sc[:, some] != 0).astype(float), fc[others, some]
+        count += linked.sum(axis=1, keepdims=True)
+        xy += sc[:, some] @ values.T
+        y += linked @ values.T
+        yy += linked @ (values * values).T
+    x, xx = sc.sum(axis=1, keepdims=True), np.vecdot(sc, sc)[:, None]
+    count[count < 3] = np.nan
+    x_spread, y_spread = xx - x * x / count, yy - y * y / count
+    varies = (x_spread > FLAT**2 * xx) & (y_spread > FLAT**2 * yy)
+    return (xy - x * y / count) / np.sqrt(np.where(varies, x_spread * y_spread, np.nan))
+
+
 def _test_means(
     fc: np.ndarray,
-    sc: np.ndarray,
     people: dict[str, np.ndarray],
     summed_weights: dict[str, np.ndarray],
     mean_magnitude: np.ndarray,
+    strength_controls: Sequence[np.ndarray],
     regions: Regions,
     surrogates: int,
     context: Context,
@@ -275,25 +334,25 @@ def _test_means(
         return dict(zip(names, tests, strict=True))
 
     mean_fc = fc.mean(axis=0)
-    few_people = len(sc) < PEOPLE_TO_AVERAGE
-    controls = _strength_controls(sc, Geometry.of(regions))
+    few_people = len(fc) < PEOPLE_TO_AVERAGE
     tests = test(OVER_EDGES, mean_fc, few_people)
-    tests |= test(OVER_REGIONS, mean_magnitude, few_people, controls, REGIONAL_MARGIN)
+    tests |= test(OVER_REGIONS, mean_magnitude, few_people, strength_controls, REGIONAL_MARGIN)
     on_hubs = list(OVER_REGIONS)
     if rests_on_hubs(tests["edge_r"], lambda: test(["edge_r"], mean_fc, hubs=True)["edge_r"]):
         on_hubs.append("edge_r")
     return tests, on_hubs
 
 
-def _strength_controls(sc: np.ndarray, geometry: Geometry | None) -> list[np.ndarray]:
-    """The weights that ``roi_r`` would have if (n_people, n_edges) SC followed distance alone."""
+def _strength_controls(
+    mean_sc: np.ndarray, presence: np.ndarray, geometry: Geometry | None
+) -> list[np.ndarray]:
+    """The weights that ``roi_r`` would have if SC followed distance alone."""
     if geometry is None:
         return []
-    strengths = to_matrix(geometry.trend(sc.mean(axis=0))).sum(axis=1)
+    strengths = to_matrix(geometry.trend(mean_sc)).sum(axis=1)
     by_region = np.nan_to_num(unit_centred(strengths))
     by_edge = to_edges(np.add.outer(by_region, by_region))
-    prevalence = geometry.trend((sc != 0).mean(axis=0))
-    return [by_edge, by_edge * prevalence]
+    return [by_edge, by_edge * geometry.trend(presence)]
 
 
 def _rank_coupling_null(
@@ -310,6 +369,6 @@ def _rank_coupling_null(
     def by_chance(person: int) -> np.ndarray:
         rng = context.rng("coupling", "shuffles", person)
         fcs = [geometry.shuffled(fc[person], rng) for _ in range(RANKED_SHUFFLES // len(sample))]
-        return rank_coupling(sc[person], fcs, min_edges)
+        return rank_coupling(Links(sc[person], geometry.size), fcs, min_edges)
 
     return defined_mean(np.vstack(context.map(by_chance, sample, threads=True)), 0)
