@@ -238,7 +238,7 @@ class Geometry:
         array of shape (n_edges,)
         """
         dealt = np.empty_like(edges)
-        for bins in self._bins:
+        for bins in self.length_bins:
             places = np.take_along_axis(bins, keys[bins].argsort(axis=1), axis=1)
             dealt[places] = np.sort(edges[bins], axis=1)
         return dealt
@@ -258,7 +258,7 @@ class Geometry:
         return self.by_length(edges, rng.random(len(edges)))
 
     @cached_property
-    def _bins(self) -> list[np.ndarray]:
+    def length_bins(self) -> list[np.ndarray]:
         """The edges by length, as (bins, edges) arrays: full bins, then one of the rest."""
         order, rest = np.argsort(self.distances, kind="stable"), len(self.distances) % BIN_EDGES
         full = len(order) - rest

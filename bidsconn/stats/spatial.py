@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bidsconn.base.edges import to_edges, to_matrix
+from bidsconn.base.edges import edge_indices, to_edges, to_matrix
 from bidsconn.stats.descriptive import FLAT_DOUBLE, pearson_weights
 from bidsconn.stats.geometry import Geometry, LocatedRegions
 from bidsconn.stats.permutation import PermutationTest
@@ -272,18 +272,29 @@ class Surrogates:
     ----------
     edges : array of shape (n_edges,)
     geometry : Geometry
+    positions : array of int, optional
+        The edges that are wanted of each surrogate. By default, all.
     """
 
-    def __init__(self, edges: np.ndarray, geometry: Geometry) -> None:
+    def __init__(
+        self, edges: np.ndarray, geometry: Geometry, positions: np.ndarray | None = None
+    ) -> None:
+        wanted = slice(None) if positions is None else positions
         residuals = geometry.residuals(edges)
-        self._kept, self._spread = edges - residuals, geometry.spread(residuals)
-        self._vectors = geometry.eigenvectors[0]
-        (self._spectrum,) = _spectra(residuals / self._spread, self._vectors)
+        spread, vectors = geometry.spread(residuals), geometry.eigenvectors[0]
+        (self._spectrum,) = _spectra(residuals / spread, vectors)
+        self._edges, self._spread, self._vectors = edges[wanted], spread[wanted], vectors.T.copy()
+        first, second = (ends[wanted] for ends in edge_indices(geometry.size))
+        self._cells = first * geometry.size + second, second * geometry.size + first
 
     def edges(self, signs: np.ndarray) -> np.ndarray:
-        """The (n_edges,) surrogate for one row of `flips`."""
-        vectors = self._vectors * signs
-        return self._kept + self._spread * to_edges(vectors @ self._spectrum @ vectors.T)
+        """The surrogate for one row of `flips`, of shape (n_edges,) or that of `positions`."""
+        # Only the terms between a flipped eigenvector and a kept one change their sign.
+        kept, flipped = signs > 0, signs < 0
+        between = self._spectrum[kept].compress(flipped, axis=1)
+        terms = self._vectors[kept].T @ (2 * between @ self._vectors[flipped])
+        upper, lower = self._cells
+        return self._edges - self._spread * (terms.take(upper) + terms.take(lower))
 
 
 def edge_coupling(

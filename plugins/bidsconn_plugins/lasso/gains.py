@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,33 +66,57 @@ def gain_tests(
     controls = ["nonstructural", *ranks]
 
     support = fit.structure.support[0]
-    observed = scorer.gains([support])[0]
+    real = to_matrix(support)[targets]
+    observed = scorer.gains([real])[0]
     geometry = Geometry.of(regions)
     if geometry is None:
         return dict(zip(controls, map(PermutationTest.untested, observed), strict=True))
 
-    # The support leads the ranks, so that the flip which changes nothing gives it back.
-    weight_ranks = rank(coarse(fit.structure.weight[0]))
-    support_first = np.where(support, weight_ranks + len(support), weight_ranks)
-    surrogates = Surrogates(rank(support_first), geometry)
-
-    def supports(signs: np.ndarray) -> list[np.ndarray]:
-        return [geometry.by_length(support, surrogates.edges(row)) for row in signs]
-
+    surrogate = _surrogate_masks(support, fit.structure.weight[0], geometry, targets)
     rng = context.rng("lasso", "gains")
     null_signs = flips(len(regions), permutations, rng)
     centring_signs = flips(len(regions), CENTRING_DRAWS, rng)
-    offsets = _null_offsets(scorer, support, supports(centring_signs), geometry)
+    offsets = _null_offsets(scorer, real, [*map(surrogate, centring_signs)], geometry)
 
     def draw(some: slice) -> np.ndarray:
         signs = null_signs[some]
         tasks = np.split(signs, range(DRAWS_PER_TASK, len(signs), DRAWS_PER_TASK))
-        parts = context.map(lambda rows: scorer.gains(supports(rows)), tasks, threads=True)
+        parts = context.map(lambda rows: scorer.gains([*map(surrogate, rows)]), tasks, threads=True)
         return np.vstack(parts) + offsets
 
     margins = [SHAPE_MARGIN if control == "nonstructural" else 0.0 for control in controls]
     tests = lone_tests(observed, draw, permutations, tie=margins)
     return dict(zip(controls, tests, strict=True))
+
+
+def _surrogate_masks(
+    support: np.ndarray, weight: np.ndarray, geometry: Geometry, targets: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from a row of `flips` to the (n_targets, n_regions) mask of a surrogate support.
+
+    In each bin of lengths, it has as many edges as the real one: those that the surrogate ranks
+    highest. Only bins that offer a choice, and touch a target, are drawn.
+    """
+    numbers = to_matrix(np.arange(len(support)), -1)[targets]
+    touches = np.isin(np.arange(len(support)), numbers)
+    groups = [
+        bins[support[bins].any(axis=1) & ~support[bins].all(axis=1) & touches[bins].any(axis=1)]
+        for bins in geometry.length_bins
+    ]
+    cuts = [(np.arange(len(bins)), -support[bins].sum(axis=1)) for bins in groups]
+    # The support leads the ranks, so that the flip which changes nothing gives it back.
+    ranks = rank(rank(coarse(weight)) + len(support) * support)
+    surrogates = Surrogates(ranks, geometry, np.concatenate(groups, axis=None))
+
+    def mask(signs: np.ndarray) -> np.ndarray:
+        drawn = np.append(support, False)  # the last stands for the diagonal
+        parts = np.split(surrogates.edges(signs), [groups[0].size])
+        for bins, cut, part in zip(groups, cuts, parts, strict=True):
+            keys = part.reshape(bins.shape)
+            drawn[bins] = keys >= np.sort(keys)[cut][:, None]
+        return drawn[numbers]
+
+    return mask
 
 
 @dataclass(frozen=True)
@@ -105,8 +130,8 @@ class _Scorer:
     control_ranks: dict[str, np.ndarray]
 
     def gains(self, supports: list[np.ndarray]) -> np.ndarray:
-        """The (n_supports, n_controls) gains of masks of edges; first, over the non-structural."""
-        masks = np.stack([to_matrix(support)[self.targets] for support in supports], axis=1)
+        """The (n_supports, n_controls) gains of (n_targets, n_regions) masks."""
+        masks = np.stack(supports, axis=1)
         degrees = masks.sum(axis=2, keepdims=True)
         matched = [ranks[self.targets, None] < degrees for ranks in self.control_ranks.values()]
         structural = self._mean_r2(masks)

@@ -97,7 +97,7 @@ def sparse_penalties(
 ) -> np.ndarray:
     """Per target, the last penalty before the plain lasso passes `floors` or `most` predictors."""
     allowed, grams = np.ones((len(targets), len(gram)), bool), gram[None]
-    found, going = np.zeros(len(targets)), np.arange(len(targets))
+    found, going = floors.copy(), np.arange(len(targets))
     for penalties in _penalty_paths(gram, targets, allowed).T:
         going = going[penalties[going] >= floors[going]]
         fit = paths(grams, grams, targets[going], allowed[going], penalties[going, None], keep=True)
