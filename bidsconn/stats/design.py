@@ -231,9 +231,29 @@ class Design:
         rows = np.asarray(train)
         flat = values.reshape(self.n, -1)
         flat = flat - flat[rows].mean(axis=0)
+        terms, regress = self.training_fit(rows)
+        return (flat - terms[:, 1:] @ (regress[1:, rows] @ flat[rows])).reshape(values.shape)
+
+    def training_fit(self, train: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The least-squares fit that `adjust` removes, as ``terms @ (regress @ values)``.
+
+        Parameters
+        ----------
+        train : array of int or bool
+
+        Returns
+        -------
+        terms : array of shape (n, n_terms)
+            The intercept, and then the columns of `matrix`, centred on the training people.
+        regress : array of shape (n_terms, n)
+            It is 0 for everyone else.
+        """
+        rows = np.asarray(train)
         centred = self.matrix - self.matrix[rows].mean(axis=0)
-        coefficients = np.linalg.pinv(centred[rows], rcond=1e-9) @ flat[rows]
-        return (flat - centred @ coefficients).reshape(values.shape)
+        regress = np.zeros((1 + centred.shape[1], self.n))
+        regress[0, rows] = 1 / len(centred[rows])
+        regress[1:, rows] = np.linalg.pinv(centred[rows], rcond=1e-9)
+        return np.column_stack([np.ones(self.n), centred]), regress
 
     def exchangeable(self) -> tuple[np.ndarray, Design]:
         """A transform whose rows are adjusted and exchangeable, so that they may be permuted.

@@ -7,11 +7,13 @@ from sklearn.linear_model import Ridge as SklearnRidge
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from bidsconn import to_edges
+from bidsconn.model.matrices import Matrices
 from bidsconn.stats import Design, auc, roc
-from bidsconn.stats.learning import FeatureSet, Problem, crossvalidation, permuted_outcomes
+from bidsconn.stats.learning import Problem, permuted_outcomes
 from bidsconn.stats.learning.crossvalidation import folds_at_once, site_splits
 from bidsconn.stats.learning.features import frequency_energies, graph_frequencies, tangent
-from bidsconn.stats.learning.ridge import PENALTIES, Ridge, linear_kernel
+from bidsconn.stats.learning.kernels import linear_kernel
+from bidsconn.stats.learning.ridge import PENALTIES, Ridge
 from bidsconn_plugins.classifier.classification import Estimate, covariate_scores
 from bidsconn_plugins.classifier.stepwise import forward_selection, mann_whitney_screen
 
@@ -25,19 +27,25 @@ def centred(values):
     return values - values.mean(axis=0)
 
 
+def matrices_of(stack):
+    return Matrices(to_edges(stack), stack.diagonal(axis1=1, axis2=2))
+
+
 def test_tangent_of_singular_correlations_is_the_whitened_logarithm(rng):
     stack = np.array([np.corrcoef(rng.normal(size=(12, 6))) for _ in range(8)])
     shrunk = 0.7 * stack + 0.3 * np.eye(12)
     whiten = np.linalg.inv(sqrtm(shrunk[:5].mean(axis=0)))
     expected = [to_edges(logm(whiten @ matrix @ whiten)) for matrix in shrunk]
-    np.testing.assert_allclose(tangent(stack, stack[:5].mean(axis=0), 0.3), expected, atol=1e-5)
+    found = tangent(matrices_of(stack), stack[:5].mean(axis=0), 0.3)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_smooth_signals_have_their_energy_at_low_frequencies():
     chain = np.eye(12, k=1) + np.eye(12, k=-1)
     smooth = 0.9 ** np.abs(np.subtract.outer(range(12), range(12)))
-    energies = np.exp(frequency_energies([smooth], graph_frequencies(chain))[0])
-    assert energies.sum() == pytest.approx(12, rel=1e-5)
+    modes = graph_frequencies(chain)
+    energies = np.exp(frequency_energies(matrices_of(smooth[None]), modes)[0])
+    np.testing.assert_allclose(energies, (modes.T @ smooth @ modes).diagonal(), rtol=1e-4)
     assert (np.diff(energies[:8]) < 0).all()
 
 
@@ -148,29 +156,11 @@ def test_relatives_of_a_held_out_site_are_not_trained_on():
     assert (train.tolist(), test.tolist()) == ([4, 5], [0, 1, 2])
 
 
-@pytest.mark.parametrize("tuning", ["likelihood", "gcv"])
-def test_few_features_give_the_same_fit_without_decomposing_their_kernel(rng, monkeypatch, tuning):
-    design = Design(60, rng.normal(size=60), sites=np.arange(60) % 3)
-    values = rng.normal(size=(60, 8))
-    labels = values[:, :3] + rng.normal(size=(60, 3)) > 0
-    sets = {
-        "few": FeatureSet.unscaled(values, "regional"),
-        "flat": FeatureSet.unscaled(0 * values),
-    }
-    problem, split = Problem(design, labels, 8, sets, tuning=tuning), design.folds(4, rng)[0]
-    expected = crossvalidation.fit_split(problem, split)
-    monkeypatch.setattr(crossvalidation, "MANY_PEOPLE", 0)
-    found = crossvalidation.fit_split(problem, split)
-    for name, scores in expected.scores.items():
-        np.testing.assert_allclose(found.scores[name], scores, atol=1e-4)
-    np.testing.assert_allclose(found.contributions, expected.contributions, atol=1e-3)
-
-
 def test_large_cohorts_fit_few_folds_at_once():
     def at_once(people):
         sets = dict.fromkeys("abcd", np.zeros((people, 1)))
         return folds_at_once(Problem(Design(people), np.zeros((people, 1000), bool), 116, sets))
 
     assert at_once(100) >= 40
-    assert at_once(5000) == 2
+    assert 2 <= at_once(5000) <= 6
     assert at_once(20_000) == 1

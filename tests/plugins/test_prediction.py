@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from bidsconn import Cohort, Simulation, Skip, UsageError, to_edges
+from bidsconn.model.matrices import Matrices
 from bidsconn.stats import Design
 from bidsconn.stats.learning import (
     FeatureSet,
@@ -21,7 +22,8 @@ from bidsconn.stats.learning import (
 )
 from bidsconn.stats.learning.crossvalidation import fit_split
 from bidsconn.stats.learning.features import logarithms
-from bidsconn.stats.learning.ridge import PENALTIES, Ridge, linear_kernel
+from bidsconn.stats.learning.kernels import linear_kernel
+from bidsconn.stats.learning.ridge import PENALTIES, Ridge
 from bidsconn_plugins.classifier.estimator import ConnectomeClassifier
 from bidsconn_plugins.prediction.cpm import Cpm
 from bidsconn_plugins.prediction.estimator import ConnectomeRegressor
@@ -168,9 +170,8 @@ def test_it_says_how_to_name_a_phenotype_and_features():
 def test_logarithms_agree_with_scipy_in_any_unit(rng):
     covariance = np.cov(rng.normal(size=(8, 5)) * np.arange(1, 9)[:, None])
     expected = logm(0.6 * covariance / covariance.diagonal().mean() + 0.4 * np.eye(8))
-    np.testing.assert_allclose(
-        logarithms([1e6 * covariance], 8, 0.4)[0], to_edges(expected), atol=1e-5
-    )
+    person = Matrices(1e6 * to_edges(covariance[None]), 1e6 * covariance.diagonal()[None])
+    np.testing.assert_allclose(logarithms(person, 0.4)[0], to_edges(expected), atol=1e-5)
 
 
 def test_tuning_is_generalised_cross_validation_in_the_residual_subspace(rng):

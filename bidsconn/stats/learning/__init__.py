@@ -1,7 +1,8 @@
 """Learning a phenotype from connectomes: what classification and prediction have in common.
 
 - `features`, `gathering`: feature sets, from arrays and from a cohort
-- `ridge`, `crossvalidation`: stacked ridge regression, in nested cross-validation
+- `kernels`, `ridge`, `krylov`: ridge regression, by eigendecomposition and for large cohorts
+- `crossvalidation`: stacked models, in nested cross-validation
 - `nulls`: permuted outcomes, and the test for confounding that remains
 - `patterns`: Haufe's weights, by edge, region and network
 - `linear`, `transfer`: the model that is fitted on everyone, and its use on other people

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -19,13 +19,16 @@ from bidsconn.base.errors import Skip
 from bidsconn.stats.combat import combat
 from bidsconn.stats.design import Design, TrainTest
 from bidsconn.stats.learning.features import FeatureSet, as_feature_sets
-from bidsconn.stats.learning.ridge import Ridge, Tuning, linear_kernel, posterior
+from bidsconn.stats.learning.kernels import FoldKernel, is_large, kernel_if_cheaper
+from bidsconn.stats.learning.krylov import krylov_ridge
+from bidsconn.stats.learning.ridge import Fit, Ridge, Tuning, average
 
 if TYPE_CHECKING:
     from bidsconn.base.context import Context
 
 MODEL, UNADJUSTED, NEW_SITE = "model", "unadjusted", "new_site"
-MANY_PEOPLE = 1000  # from here on, a fold's work is that of its kernels' eigendecompositions
+MANY_PEOPLE = 1000  # from here on, sites are left out in fewer sets
+FEWEST_FOR_REFERENCE = 20
 FOLD_BUDGET = 4 * 2**30  # bytes, for all the folds that are fitted at once
 
 
@@ -67,6 +70,8 @@ class Problem:
     tuning : {"likelihood", "gcv"}
         What weighs penalties and feature sets: restricted likelihood or generalised
         cross-validation.
+    is_traced : bool
+        Whether to sum the regions' contributions.
     """
 
     design: Design
@@ -79,6 +84,7 @@ class Problem:
     comparisons: bool = False
     n_outcomes: int = 1
     tuning: Tuning = "likelihood"
+    is_traced: bool = True
 
     @cached_property
     def sets(self) -> dict[str, FeatureSet]:
@@ -110,6 +116,10 @@ class HeldOut:
     folds, repeats : int
     splits, site_splits : list of (train, test)
         Those of all repeats, and those that leave sites out.
+    problem : Problem
+        The one to fit on everyone. A feature set that folds shared is as the last of them had it.
+    methods : str
+        Sentences for a manuscript on the forms for large data, if any was used.
     """
 
     scores: dict[str, np.ndarray]
@@ -120,6 +130,8 @@ class HeldOut:
     repeats: int
     splits: list[TrainTest]
     site_splits: list[TrainTest]
+    problem: Problem = field(repr=False)
+    methods: str
 
 
 class FoldFit(NamedTuple):
@@ -171,22 +183,22 @@ def cross_validate(
     folds, repeats = folds or default_folds, repeats or default_repeats
     # Folds that were stratified by the observed outcome would set it apart from the permuted.
     rngs = (context.rng(name, "folds", repeat) for repeat in range(repeats))
-    splits = [split for rng in rngs for split in design.folds(folds, rng)]
+    partitions = [design.folds(folds, rng) for rng in rngs]
     by_site = site_splits(design) if problem.comparisons else []
     if not all(_can_train(problem, train) for train, _ in by_site):
         by_site = []
-    stacked_only = replace(
-        problem, stacked=problem.sets, others={}, selectors={}, comparisons=False
-    )
-    work = [(problem, split) for split in splits] + [(stacked_only, split) for split in by_site]
+    stacked_only = replace(problem, others={}, selectors={}, comparisons=False, is_traced=False)
 
-    numbers, step = range(len(work)), folds_at_once(problem)
     sums, site_sums = _Sums(design.n), _Sums(design.n)
-    for start in numbers[::step]:
-        some = numbers[start : start + step]
-        fits = context.map(lambda number: fit_split(*work[number]), some, f"{name} folds")
-        for number, fit in zip(some, fits, strict=True):
-            (sums if number < len(splits) else site_sums).add(fit)
+    work = [(stacked_only, site_sums, *group) for group in reference_groups(problem, [by_site])]
+    work += [(problem, sums, *group) for group in reference_groups(problem, partitions)]
+    for whole, total, splits, common in work:
+        last = whole  # frees the features of the group before
+        if common is not None:
+            sets = {key: one.fixed(common) for key, one in whole.sets.items() if one.is_shared}
+            last = replace(whole, stacked=whole.sets | sets)
+            del sets
+        _fit_splits(last, splits, total, context, f"{name} folds")
 
     scores = sums.mean_scores()
     if by_site:
@@ -200,9 +212,34 @@ def cross_validate(
         {selector: _selection_shares(sums.fits, selector) for selector in problem.selectors},
         folds,
         repeats,
-        splits,
+        [split for partition in partitions for split in partition],
         by_site,
+        last,
+        _methods(design, any(common is not None for *_, common in work)),
     )
+
+
+def _fit_splits(
+    problem: Problem, splits: list[TrainTest], sums: _Sums, context: Context, title: str
+) -> None:
+    # Forked workers inherit everyone's features. A cluster's would each be sent a copy.
+    threads, step = bool(context.workers.scheduler), folds_at_once(problem)
+    for start in range(0, len(splits), step):
+        some = splits[start : start + step]
+        for fit in context.map(partial(fit_split, problem), some, title, threads=threads):
+            sums.add(fit)
+
+
+def _methods(design: Design, is_shared: bool) -> str:
+    shared = (
+        "Each half of the folds shared one tangent space, at the mean of the participants who were "
+        "tested in none of them."
+    )
+    large = (
+        "As the cohort was large, the ridge equations were solved by Lanczos iteration, and the "
+        "spectrum that weighs penalties was estimated from random probes."
+    )
+    return " ".join([shared] * is_shared + [large] * is_large(design.n))
 
 
 def held_out_baseline(
@@ -240,13 +277,13 @@ class _Sums:
     def add(self, fit: FoldFit) -> None:
         for name, scores in fit.scores.items():
             if name not in self._totals:
-                self._totals[name] = np.zeros((len(self._times), scores.shape[1]))
+                self._totals[name] = np.zeros((len(self._times), scores.shape[1]), scores.dtype)
             self._totals[name][fit.test] += scores
         self._times[fit.test] += 1
         self.fits.append(fit._replace(scores={}))
 
     def mean_scores(self) -> dict[str, np.ndarray]:
-        return {name: total / self._times for name, total in self._totals.items()}
+        return {name: np.divide(own, self._times, out=own) for name, own in self._totals.items()}
 
 
 def _selection_shares(fits: list[FoldFit], name: str) -> dict[int, float]:
@@ -277,6 +314,28 @@ def site_splits(design: Design) -> list[TrainTest]:
     return [(np.flatnonzero(~np.isin(design.families, design.families[t])), t) for t in tests]
 
 
+def reference_groups(
+    problem: Problem, partitions: list[list[TrainTest]]
+) -> list[tuple[list[TrainTest], np.ndarray | None]]:
+    """Splits, with the people from whom they learn the references that they share, or None.
+
+    Each half of a partition's folds learns from those on whom all of that half train.
+    """
+    groups: list[tuple[list[TrainTest], np.ndarray | None]] = []
+    alone = []
+    fewest = max(FEWEST_FOR_REFERENCE, problem.design.n / 4)
+    can_share = any(one.is_shared for one in problem.sets.values())
+    for splits in partitions:
+        middle = (len(splits) + 1) // 2
+        for half in (splits[:middle], splits[middle:]):
+            common = reduce(np.intersect1d, (train for train, _ in half), range(problem.design.n))
+            if can_share and len(half) > 1 and len(common) >= fewest:
+                groups.append((half, np.asarray(common)))
+            else:
+                alone += half
+    return [(alone, None), *groups] if alone else groups
+
+
 def _can_train(problem: Problem, train: np.ndarray) -> bool:
     """Whether these people differ in every outcome, with degrees of freedom left to learn from."""
     observed = problem.observed[train]
@@ -288,7 +347,7 @@ def folds_at_once(problem: Problem) -> int:
     n_people, n_columns = problem.targets.shape
     n_sets = len(problem.stacked)
     # Bytes at a fold's peak: for kernels and their eigenvectors, for edges, and per target.
-    kernels = (32 + 8 * n_sets) * n_people**2
+    kernels = (12 if is_large(n_people) else 24 + 4 * n_sets) * n_people**2
     harmonised = 4 * n_sets if problem.combat else 0
     edges = (2 + harmonised) * n_people * problem.n_regions**2
     selections = [one.bytes_per_target for one in problem.selectors.values()]
@@ -302,19 +361,13 @@ def folds_at_once(problem: Problem) -> int:
 def fit_split(problem: Problem, split: TrainTest) -> FoldFit:
     """Fit on the training people and score the test people, whose targets no score depends on."""
     fold = Fold(problem, split)
-    built = {name: build(fold, one, one.build(fold.train)) for name, one in problem.sets.items()}
+    built = {name: build(fold, one) for name, one in problem.sets.items()}
     scores, feature_weights, duals = stack(fold, built)
     contributions = np.zeros(problem.n_regions)
-    outcomes = _outcome_weights(fold)
-    for (name, one), dual in zip(problem.sets.items(), duals, strict=True):
-        # Each feature's weight times its product with the test people's outcome, both adjusted.
-        people = np.zeros_like(outcomes)
-        people[:, fold.train] = (dual - dual.mean(axis=0)).T
-        values = built[name].values
-        weights, products = np.split(np.r_[people, outcomes].astype(values.dtype) @ values, 2)
-        contributions += by_region(one.kind, (weights * products).sum(axis=0), problem.n_regions)
+    if problem.is_traced:
+        contributions += _contributions(fold, built, duals)
     for name, one in problem.others.items():
-        scores[name] = stack(fold, {name: build(fold, one, one.build(fold.train))}).scores[name]
+        scores[name] = stack(fold, {name: build(fold, one)}).scores[name]
     chosen = {}
     for name, selector in problem.selectors.items():
         scores[name], chosen[name] = selector.fit(fold)
@@ -323,6 +376,21 @@ def fit_split(problem: Problem, split: TrainTest) -> FoldFit:
         unadjusted = Fold(replace(problem, design=sites_only, targets=problem.observed), split)
         scores[UNADJUSTED] = stack(unadjusted, built).scores[MODEL]
     return FoldFit(fold.test, scores, feature_weights, contributions, chosen)
+
+
+def _contributions(fold: Fold, built: Mapping[str, Built], duals: list[np.ndarray]) -> np.ndarray:
+    """By region, each feature's weight times its product with the test outcomes, both adjusted."""
+    problem, (terms, regress) = fold.problem, fold.design.training_fit(fold.train)
+    tested = fold.design.adjust(problem.observed.astype(float), fold.train)[fold.test].T
+    outcomes = -tested @ terms[fold.test] @ regress
+    outcomes[:, fold.test] += tested
+    parts = []
+    for (name, one), dual in zip(problem.sets.items(), duals, strict=True):
+        people, values = np.zeros_like(outcomes), built[name].values
+        people[:, fold.train] = (dual - dual.mean(axis=0)).T
+        weights, products = np.split(np.r_[people, outcomes].astype(values.dtype) @ values, 2)
+        parts.append(by_region(one.kind, (weights * products).sum(axis=0), problem.n_regions))
+    return np.sum(parts, axis=0)
 
 
 def by_region(kind: str, parts: np.ndarray, n_regions: int) -> np.ndarray:
@@ -343,6 +411,8 @@ class Fold:
     train, test : arrays of int
     residuals : array of shape (n_train, n_columns)
         The training people's adjusted targets.
+    training : Design
+        Their design.
     dof : int
         Their degrees of freedom.
     """
@@ -352,7 +422,8 @@ class Fold:
         self.train, self.test = split
         adjusted = self.design.adjust(problem.targets.astype(float), self.train)
         self.residuals = adjusted[self.train].round(12)
-        self.dof = self.design.take(self.train).dof
+        self.training = self.design.take(self.train)
+        self.dof = self.training.dof
 
     def harmonised(self, values: np.ndarray) -> np.ndarray:
         """Apply ComBat, fitted on the training people, if the problem asks for it.
@@ -370,7 +441,7 @@ class Fold:
 
 class Built(NamedTuple):
     values: np.ndarray
-    kernel: np.ndarray
+    kernel: np.ndarray | None
 
 
 class Stack(NamedTuple):
@@ -381,11 +452,11 @@ class Stack(NamedTuple):
     duals: list[np.ndarray]
 
 
-def build(fold: Fold, features: FeatureSet, values: np.ndarray) -> Built:
+def build(fold: Fold, features: FeatureSet) -> Built:
     """A feature set's values as a fold sees them, with their kernel."""
-    values = fold.harmonised(values)
+    values = fold.harmonised(features.build(fold.train))
     if features.kernel is None or fold.problem.combat:
-        return Built(values, linear_kernel(values))
+        return Built(values, kernel_if_cheaper(values))
     return Built(values, features.kernel)
 
 
@@ -394,59 +465,40 @@ def stack(fold: Fold, sets: Mapping[str, Built]) -> Stack:
 
     All together have half of the prior. Each set is also scored by itself.
     """
-    tuning, observed = fold.problem.tuning, slice(fold.problem.n_outcomes)
-    kernels, scales, fits = [], [], []
-    for one in sets.values():
-        kernel, scale = _adjusted(fold, one.kernel)
-        factor = _factor(fold, one.values, scale)
-        fits.append(Ridge(kernel[fold.train], fold.residuals, fold.dof, factor, tuning))
-        kernels.append(kernel)
-        scales.append(scale)
-    count = len(fits)
+    observed, count = slice(fold.problem.n_outcomes), len(sets)
+    scores, duals, scales, evidence = [], [], [], []
+
+    def fit(kernel: FoldKernel, prior: int) -> None:
+        found = _ridge(fold, kernel)
+        scores.append(kernel.test(found.duals))
+        duals.append(found.duals[:, observed].copy())
+        evidence.append(found.evidence + np.log(prior))
+
+    for number, one in enumerate(sets.values(), 1):
+        kernel = FoldKernel.adjusted(*one, fold.design, (fold.train, fold.test))
+        fit(kernel, 1)
+        scales.append(kernel.scale)
+        if number == 1:
+            together = kernel
+        else:
+            together.blend(kernel, 1 / number)
     if count == 1:
-        dual = fits[0].duals(posterior(fits)[0])
-        alone = kernels[0][fold.test] @ dual
-        return Stack(
-            dict.fromkeys([MODEL, *sets], alone), np.ones(1), [dual[:, observed] / scales[0]]
-        )
-    mean_kernel = reduce(np.add, kernels)[fold.train] / count
-    together = Ridge(mean_kernel, fold.residuals, fold.dof, tuning=tuning)
-    weights = posterior([*fits, together], [1] * count + [count])
-    common = together.duals(weights[-1]) / count
+        return Stack(dict.fromkeys([MODEL, *sets], scores[0]), np.ones(1), [duals[0] / scales[0]])
+    fit(together, count)
 
-    scores = {MODEL: np.zeros((len(fold.test), fold.residuals.shape[1]), np.float32)}
-    duals = []
-    for place, (name, fit) in enumerate(zip(sets, fits, strict=True)):
-        to_test = kernels[place][fold.test]
-        dual = fit.duals(weights[place]) + common
-        scores[name] = to_test @ fit.duals(posterior([fit])[0])
-        scores[MODEL] += to_test @ dual
-        duals.append(dual[:, observed] / scales[place])
-    totals = weights[:, :, observed].sum(axis=1).mean(axis=1)
-    return Stack(scores, totals[:-1] + totals[-1] / count, duals)
+    weights = average(np.array(evidence))[0]
+    model = np.einsum("mc,mpc->pc", weights.astype(np.float32), scores)
+    shares = weights[:, observed]
+    common = shares[-1] * duals[-1] / count
+    return Stack(
+        {MODEL: model, **dict(zip(sets, scores, strict=False))},
+        (shares[:-1] + shares[-1] / count).mean(axis=1),
+        [(shares[place] * duals[place] + common) / scale for place, scale in enumerate(scales)],
+    )
 
 
-def _adjusted(fold: Fold, kernel: np.ndarray) -> tuple[np.ndarray, float]:
-    """The kernel of the adjusted features against the training people, and its divisor.
-
-    Adjusting is linear in the people, so it is applied to the kernel, once on each side.
-    """
-    train = fold.train
-    columns = fold.design.adjust(fold.design.adjust(kernel, train)[train].T, train)
-    scale = float(columns[train, np.arange(len(train))].mean())
-    if scale <= 1e-5 * kernel.diagonal()[train].mean():
-        scale = np.inf  # nothing but rounding is left
-    return (columns / scale).astype(np.float32), scale
-
-
-def _factor(fold: Fold, values: np.ndarray, scale: float) -> np.ndarray | None:
-    """The training features of an `_adjusted` kernel, where they are far fewer than people."""
-    if fold.design.n < max(MANY_PEOPLE, 3 * values.shape[1]):
-        return None
-    return fold.design.adjust(values, fold.train)[fold.train] / np.sqrt(scale)
-
-
-def _outcome_weights(fold: Fold) -> np.ndarray:
-    """Weights over everyone that take raw values to their product with the test outcomes."""
-    adjusting = fold.design.adjust(np.eye(fold.design.n), fold.train)[fold.test]
-    return (adjusting @ fold.problem.observed).T @ adjusting
+def _ridge(fold: Fold, kernel: FoldKernel) -> Fit:
+    tuning = fold.problem.tuning
+    if is_large(fold.design.n) or kernel.matrix is None:
+        return krylov_ridge(kernel, fold.residuals, fold.training, tuning)
+    return Ridge(kernel.matrix[: kernel.n_train], fold.residuals, fold.dof, tuning).averaged()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
@@ -15,6 +17,11 @@ from bidsconn.stats.learning.linear import LinearModel
 from bidsconn.stats.learning.ridge import Tuning
 
 FEATURES = ("edges", "zscored", "logcorr", "tangent")
+
+
+class _Correlations(NamedTuple):
+    edges: np.ndarray
+    diagonals: np.ndarray
 
 
 class RidgeEstimator(BaseEstimator):
@@ -46,16 +53,13 @@ class RidgeEstimator(BaseEstimator):
     def _feature_set(self, values: np.ndarray) -> FeatureSet:
         if self.features == "zscored":
             return FeatureSet.zscored(values)
-        if self.features == "tangent":
-            return FeatureSet(
-                "edge",
-                lambda train: {"mean": to_matrix(values[train].mean(axis=0), 1)},
-                lambda own: tangent(
-                    (to_matrix(row, 1) for row in values), own["mean"], self.shrinkage
-                ),
-            )
-        edges = values
+        if self.features == "edges":
+            return FeatureSet("edge", lambda _: {}, lambda _: values)
+        people = _Correlations(values, np.ones((len(values), len(to_matrix(values[0])))))
         if self.features == "logcorr":
-            matrices = (to_matrix(row, 1) for row in values)
-            edges = logarithms(matrices, len(to_matrix(values[0])), self.shrinkage)
-        return FeatureSet("edge", lambda _: {}, lambda _: edges)
+            return FeatureSet("edge", lambda _: {}, lambda _: logarithms(people, self.shrinkage))
+        return FeatureSet(
+            "edge",
+            lambda train: {"mean": to_matrix(values[train].mean(axis=0), 1)},
+            lambda own: tangent(people, own["mean"], self.shrinkage),
+        )

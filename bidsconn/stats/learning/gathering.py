@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from math import isqrt
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from bidsconn.base.context import Context
 from bidsconn.base.edges import edge_positions, to_edges
 from bidsconn.base.errors import Skip, UsageError
 from bidsconn.base.wording import listed
+from bidsconn.stats.descriptive import FLAT
 from bidsconn.stats.design import Design
 from bidsconn.stats.learning.features import (
     FeatureSet,
@@ -23,6 +27,7 @@ from bidsconn.stats.learning.features import (
     scaling,
     tangent,
 )
+from bidsconn.stats.learning.kernels import allocate
 from bidsconn.stats.references import TANGENT
 
 # These two belong to a layer above this one.
@@ -42,6 +47,8 @@ READS = {
 # Log variances that differ by less come from series that were standardised, and then rounded.
 LEAST_AMPLITUDE_SPREAD = 1e-2
 FEWEST_DOF = 5
+# From so many people times regions cubed, about a second's work, folds share tangent spaces.
+COSTLY_TANGENT = 2e9
 
 
 @dataclass(frozen=True)
@@ -164,7 +171,11 @@ class Recipe:
         return text, [TANGENT] if "tangent" in words else []
 
     def gather(
-        self, cohort: Cohort, names: Iterable[str], notes: list[str] | None = None
+        self,
+        cohort: Cohort,
+        names: Iterable[str],
+        notes: list[str] | None = None,
+        context: Context | None = None,
     ) -> dict[str, FeatureSet]:
         """Make a cohort's feature sets.
 
@@ -175,6 +186,8 @@ class Recipe:
         notes : list of str, optional
             If given, a set that the data do not allow is left out, and that is added here.
             Otherwise it raises `Skip`.
+        context : Context, optional
+            The workers for the matrix logarithms.
 
         Returns
         -------
@@ -183,7 +196,7 @@ class Recipe:
         found = {}
         for name in dict.fromkeys(names):
             try:
-                found[name] = feature_set(cohort, name, self)
+                found[name] = feature_set(cohort, name, self, context=context)
             except Skip as skip:
                 if notes is None:
                     raise
@@ -192,7 +205,11 @@ class Recipe:
 
 
 def feature_set(
-    cohort: Cohort, name: str, recipe: Recipe, positions: np.ndarray | None = None
+    cohort: Cohort,
+    name: str,
+    recipe: Recipe,
+    positions: np.ndarray | None = None,
+    context: Context | None = None,
 ) -> FeatureSet:
     """One feature set. With the `positions` of a stored model's regions, it has that one's columns.
 
@@ -206,9 +223,12 @@ def feature_set(
 
         def embed(reference: Reference) -> np.ndarray:
             mean = reference["mean"][join.present][:, join.present]
-            return join.place(tangent(matrices, mean, recipe.shrinkage), "edge")
+            return join.place(tangent(matrices, mean, recipe.shrinkage, context), "edge")
 
-        return FeatureSet("edge", lambda train: {"mean": matrices.mean(train)}, embed)
+        is_costly = len(matrices) * matrices.diagonals.shape[1] ** 3 >= COSTLY_TANGENT
+        return FeatureSet(
+            "edge", lambda train: {"mean": matrices.mean(train)}, embed, is_shared=is_costly
+        )
     if name == "frequency":
         graphs = cohort.matrices(recipe.measure) if positions is None else None
         return _frequencies(matrices, graphs, join)
@@ -219,7 +239,7 @@ def feature_set(
         if name == "amplitude":
             return FeatureSet.zscored(join.place(logs, "regional"), "regional")
     if name in ("logcorr", "logcov"):
-        edges = logarithms(matrices, matrices.diagonals.shape[1], recipe.shrinkage)
+        edges = logarithms(matrices, recipe.shrinkage, context)
     else:
         edges = matrices.edges if name == "fc" else _compressed(matrices.edges)
     if positions is None:
@@ -229,7 +249,7 @@ def feature_set(
 
 def _compressed(edges: np.ndarray) -> np.ndarray:
     """Structural weights span orders of magnitude: without the root, a few edges would be all."""
-    return np.cbrt(edges, dtype=np.float32)
+    return np.cbrt(edges, out=allocate(*edges.shape), dtype=np.float32)
 
 
 def _of_analysis(cohort: Cohort, name: str) -> FeatureSet:
@@ -243,13 +263,19 @@ def _of_analysis(cohort: Cohort, name: str) -> FeatureSet:
 
 
 def _frequencies(correlations: Matrices, graphs: Matrices, join: _Join) -> FeatureSet:
+    @lru_cache(maxsize=1)  # a fold needs them to learn their scales, and again to be scaled
+    def energies(modes: bytes) -> np.ndarray:
+        columns = np.frombuffer(modes, np.float32)
+        return frequency_energies(
+            correlations, columns.reshape(isqrt(len(columns)), -1)[join.present]
+        )
+
     def learn(train: np.ndarray) -> Reference:
         modes = graph_frequencies(graphs.mean(train))
-        energies = frequency_energies((correlations[row] for row in train), modes)
-        return {"modes": modes, **scaling(energies)}
+        return {"modes": modes, **scaling(energies(modes.tobytes())[train], FLAT)}
 
     def transform(reference: Reference) -> np.ndarray:
-        return scaled(frequency_energies(correlations, reference["modes"][join.present]), reference)
+        return scaled(energies(reference["modes"].astype(np.float32).tobytes()), reference)
 
     return FeatureSet("spectral", learn, transform)
 
@@ -266,12 +292,14 @@ class _Join:
         if self._positions is None:
             return matrices
         rows = self._positions[self.present]
+        if np.array_equal(rows, np.arange(matrices.diagonals.shape[1])):
+            return matrices
         edges = matrices.edges[:, edge_positions(rows, matrices.diagonals.shape[1])]
         return replace(matrices, edges=edges, diagonals=matrices.diagonals[:, rows])
 
     def place(self, values: np.ndarray, kind: str) -> np.ndarray:
         """Values of the present regions, or of their edges, among those of all the model's."""
-        if isinstance(self.present, slice):
+        if isinstance(self.present, slice) or self.present.all():
             return values
         known = to_edges(np.outer(self.present, self.present)) if kind == "edge" else self.present
         placed = np.full((len(values), len(known)), np.nan, values.dtype)

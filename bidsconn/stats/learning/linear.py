@@ -10,6 +10,7 @@ import numpy as np
 from bidsconn.stats.design import Design
 from bidsconn.stats.learning.crossvalidation import Fold, Problem, build, stack
 from bidsconn.stats.learning.features import FeatureSet, Reference, scaled, scaling
+from bidsconn.stats.learning.kernels import row_blocks
 
 _BY_SET = ("weights", "means", "shares")
 
@@ -64,19 +65,18 @@ class LinearModel:
         """
         design, sets, everyone = problem.design, problem.sets, np.arange(problem.design.n)
         fold = Fold(replace(problem, targets=problem.observed), (everyone, everyone[:0]))
+        sets = {name: one.fixed(everyone) for name, one in sets.items()}
         references = {name: one.learn(everyone) for name, one in sets.items()}
-        built = {
-            name: build(fold, one, one.transform(references[name])) for name, one in sets.items()
-        }
+        built = {name: build(fold, one) for name, one in sets.items()}
         _, shares, duals = stack(fold, built)
 
         weights, means, scores = {}, {}, 0.0
-        for (name, (values, kernel)), dual in zip(built.items(), duals, strict=True):
+        for (name, (values, _)), dual in zip(built.items(), duals, strict=True):
             adjusted = design.residualize(dual.astype(float))
             people = np.c_[adjusted, np.full(design.n, 1 / design.n)].astype(values.dtype)
             sums = people.T @ values
             weights[name], means[name] = sums[:-1].T, sums[-1]
-            scores = scores + kernel @ adjusted
+            scores = scores + values @ weights[name]
 
         adjustment = scaling(design.covariates)
         within = Design(design.n, sites=design.sites).residualize(
@@ -108,8 +108,10 @@ class LinearModel:
         """
         total = -self._covariate_part(covariates, "score_slopes")
         for name, one in sets.items():
-            departures = one.transform(self.references[name]) - self.means[name]
-            total = total + np.nan_to_num(departures, copy=False) @ self.weights[name]
+            values = one.transform(self.references[name])
+            departures = (values[rows] - self.means[name] for rows in row_blocks(*values.shape))
+            parts = [np.nan_to_num(own, copy=False) @ self.weights[name] for own in departures]
+            total = total + np.vstack(parts)
         return total
 
     def baseline(self, covariates: np.ndarray | None = None) -> np.ndarray:

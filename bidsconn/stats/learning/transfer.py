@@ -62,8 +62,9 @@ def stored_model(
         covariates.append({"column": column, "level": level, "levels": levels})
     record = {**settings, "sets": names, "recipe": asdict(recipe), "covariates": covariates}
     measures = list(dict.fromkeys(map(recipe.reads, names)))
-    arrays = LinearModel.fit(problem).to_arrays()
-    plain = {name: one for name, one in problem.sets.items() if recipe.reads(name) != "covariance"}
+    sets = {name: one.fixed(np.arange(problem.design.n)) for name, one in problem.sets.items()}
+    arrays = LinearModel.fit(replace(problem, stacked=sets)).to_arrays()
+    plain = {name: one for name, one in sets.items() if recipe.reads(name) != "covariance"}
     if 0 < len(plain) < len(names):
         second = LinearModel.fit(replace(problem, stacked=plain)).to_arrays()
         arrays |= {FALLBACK + key: values for key, values in second.items()}

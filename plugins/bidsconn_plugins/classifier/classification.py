@@ -62,7 +62,9 @@ def indicators(labels: np.ndarray) -> np.ndarray:
 
 def called(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The group whose probability the scores raise by the largest factor, along the last axis."""
-    return (scores[..., 0] > 0).astype(int) if len(shares) == 2 else (scores / shares).argmax(-1)
+    return (
+        (scores[..., 0] > 0).astype(np.int8) if len(shares) == 2 else (scores / shares).argmax(-1)
+    )
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,9 @@ class Classification:
     confounding : Confounding
         Whether the stacked model's scores still follow a confound.
     problem : Problem
-        What was fitted in each fold.
+        What to fit on everyone.
+    methods : str
+        Sentences on the forms for large data, if any was used.
     """
 
     scores: dict[str, np.ndarray]
@@ -136,6 +140,7 @@ class Classification:
     repeats: int
     confounding: Confounding
     problem: Problem = field(repr=False)
+    methods: str = ""
 
     @property
     def auc(self) -> Estimate:
@@ -246,7 +251,7 @@ def classify(
             performance[name][key] = replace(performance[name][key], size=estimate.size)
 
     first = 0 if width == 1 else slice(width)
-    scores = {name: own[:, first].copy() for name, own in columns.items()}
+    scores = {name: own[:, first].astype(float) for name, own in columns.items()}
     rng = context.rng("classifier", "confounding")
     return Classification(
         scores,
@@ -257,7 +262,8 @@ def classify(
         held.folds,
         held.repeats,
         remaining_confounding(scores[MODEL], observed, design, rng, confounds),
-        problem,
+        held.problem,
+        held.methods,
     )
 
 
@@ -312,7 +318,10 @@ def auc_estimate(
     pairs = cases * (people - cases)
     size = np.mean(3 * pairs.sum(axis=1) ** 2 / (pairs * (people + 1)).sum(axis=1))
     n_families = design.families.max() + 1
-    areas = auc(scores, labels, sites).reshape(-1, n_outcomes).mean(axis=1)
+    # Ranking takes many times the memory of what is ranked.
+    parts = (np.array_split(own, 1 + scores.size // 2**20, axis=1) for own in (scores, labels))
+    areas = np.concatenate([auc(*part, sites) for part in zip(*parts, strict=True)])
+    areas = areas.reshape(-1, n_outcomes).mean(axis=1)
     return Estimate.sized(areas, size * n_families / design.n)
 
 

@@ -28,7 +28,7 @@ def gather_features(
         cohort.matrices(options.measure)  # a measure that the user named is never left out
     recipe = recipe_of(options)
     stacked = recipe.gather(
-        cohort, options.model, notes if options.model == Options.model else None
+        cohort, options.model, notes if options.model == Options.model else None, context
     )
     if not options.comparisons:
         return stacked, {}, {}

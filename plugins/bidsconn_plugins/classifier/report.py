@@ -415,6 +415,7 @@ def methods(
         f"Every step was fitted inside the training folds of {found.repeats} × {found.folds}-fold "
         "cross-validation, and held-out scores were averaged over repeats.",
         f"{_permutations(design, classes, options)}, with the model refitted for each.",
+        *filter(None, [found.methods]),
     ]
     if design.has_families:
         sentences.append("Families were kept whole in permutations and folds.")

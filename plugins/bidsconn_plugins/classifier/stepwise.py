@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsconn.stats import coarse, rank, zscore
+from bidsconn.stats import rank, zscore
 from bidsconn.stats.learning import Fold
 
 Z_SIGNIFICANT = 1.959964
+BLOCK_VALUES = 2**15  # columns times features, so that a block stays in the cache
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Stepwise:
     @property
     def bytes_per_target(self) -> int:
         """The memory that each column of targets takes."""
-        return 8 * (self.count + 6) * self.values.shape[1]
+        return 32 * self.values.shape[1]
 
     def fit(self, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
         """Test scores of forward selection, and the features that the observed target chose."""
@@ -68,28 +69,53 @@ def forward_selection(
     grows its own Cholesky factor of the one Gram matrix.
     """
     # scikit-learn's SequentialFeatureSelector chooses the same features, but refits every candidate
-    # for every column: benchmarks/classification.py times both.
-    columns = np.arange(residuals.shape[1])
-    gram = train.T @ train
-    covariances = residuals.T @ train
-    norms = np.tile(gram.diagonal(), (len(columns), 1))
-    factor = np.empty((count, *norms.shape))
-    projected = np.empty((count, len(columns), len(test)))
-    scores = np.zeros(projected.shape[1:])
+    # for every column.
+    gram, covariances = train.T @ train, residuals.T @ train
+    least = 1e-6 * len(train)
+    norms = np.where(allowed, gram.diagonal(), np.broadcast_to(np.inf, covariances.shape))
+    size, features = max(8, BLOCK_VALUES // len(gram)), np.ascontiguousarray(test.T)
+    blocks = [
+        _select(gram, features, covariances[at : at + size], norms[at : at + size], count, least)
+        for at in range(0, len(norms), size)
+    ]
+    scores, chosen = map(np.hstack, zip(*blocks, strict=True))
+    return scores, chosen
+
+
+def _select(
+    gram: np.ndarray,
+    test: np.ndarray,
+    covariances: np.ndarray,
+    norms: np.ndarray,
+    count: int,
+    least: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`forward_selection` for some columns. It overwrites their (columns, features) arrays.
+
+    A feature's norm is the sum of squares that the chosen ones leave of it; infinite if it is out.
+    """
+    columns = np.arange(len(norms))
+    factor = np.empty((len(columns), count, len(gram)))
+    projected = np.empty((len(columns), count, test.shape[1]))
+    slopes = np.empty((len(columns), 1, count))
     chosen = np.empty((count, len(columns)), int)
     for step in range(count):
-        usable = allowed & (norms > 1e-6 * len(train))
-        gains = np.divide(covariances**2, norms, out=np.zeros_like(norms), where=usable)
-        best = coarse(gains).argmax(axis=1)
+        norms[norms <= least] = np.inf
+        gains = np.square(covariances)
+        gains /= norms
+        # Of gains that differ by rounding, the first wins on every machine.
+        best = (gains >= gains.max(axis=1, keepdims=True) * (1 - 1e-7)).argmax(axis=1)
         found = gains[columns, best] > 1e-12
-        length = np.sqrt(np.where(found, norms[columns, best], np.inf))[:, None]
-        overlap = factor[:step, columns, best]
-        factor[step] = (gram[best] - np.einsum("sc,scf->cf", overlap, factor[:step])) / length
-        explained = np.einsum("sc,scp->cp", overlap, projected[:step])
-        projected[step] = (test.T[best] - explained) / length
-        slope = covariances[columns, best, None] / length
-        scores += slope * projected[step]
-        covariances -= slope * factor[step]
-        norms -= factor[step] ** 2
         chosen[step] = np.where(found, best, -1)
-    return scores.T, chosen
+        scale = np.where(found, norms[columns, best], np.inf)[:, None] ** -0.5
+        slopes[..., step] = covariances[columns, best, None] * scale
+        overlap = factor[columns, :step, best][:, None]
+        projected[:, step] = (test[best] - (overlap @ projected[:, :step])[:, 0]) * scale
+        if step < count - 1:
+            added = gram[best]
+            added -= (overlap @ factor[:, :step])[:, 0]
+            added *= scale
+            factor[:, step] = added
+            covariances -= slopes[..., step] * added
+            norms -= np.square(added, out=added)
+    return (slopes @ projected)[:, 0].T, chosen

@@ -57,7 +57,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         )
     further = further_confounds(cohort, design, column, options.confounds)
     names = _features(cohort, options)
-    sets = RECIPE.gather(cohort, names, None if options.features else notes)
+    sets = RECIPE.gather(cohort, names, None if options.features else notes, context)
     needs = RECIPE.needs(cohort, names, "prediction.features")
     edges = next((name for name in ("fc", "sc") if name in needs and options.comparisons), None)
     found = predict(

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from bidsconn.stats.learning import Fold
 
 THRESHOLD = 0.01
-BLOCK = 4096
+BLOCK_VALUES, LEAST_WIDTH = 2**18, 512
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,14 @@ class Cpm:
         dof = max(fold.dof - 1, 1)
         t = stdtrit(dof, 1 - THRESHOLD / 2)
         least = t / np.sqrt(t**2 + dof) * np.linalg.norm(outcome)
-        directions = np.c_[outcome, fold.design.take(fold.train).basis].T
-        sums = np.zeros((len(edges), 2))
-        for start in range(0, edges.shape[1], BLOCK):
-            block = edges[:, start : start + BLOCK]
-            train = block[fold.train]
-            products, total = directions @ train, np.einsum("pe,pe->e", train, train)
+        # Weights over everyone, so that no copy of the training people's edges is made.
+        directions = np.zeros((1 + fold.training.basis.shape[1], len(edges)))
+        directions[:, fold.train] = np.c_[outcome, fold.training.basis].T
+        is_trained = np.bincount(fold.train, minlength=len(edges)).astype(float)
+        sums, width = np.zeros((len(edges), 2)), max(BLOCK_VALUES // len(edges), LEAST_WIDTH)
+        for start in range(0, edges.shape[1], width):
+            block = edges[:, start : start + width]
+            products, total = directions @ block, is_trained @ block**2
             # The second term keeps out edges of which the design leaves only rounding.
             bound = least * np.sqrt(
                 np.maximum(total - (products[1:] ** 2).sum(axis=0), 1e-9 * total)

@@ -56,7 +56,9 @@ class Prediction:
     confounding : Confounding
         Whether the stacked model's scores still follow a confound.
     problem : Problem
-        What was fitted in each fold.
+        What to fit on everyone.
+    methods : str
+        Sentences on the forms for large data, if any was used.
     """
 
     predicted: dict[str, np.ndarray]
@@ -70,6 +72,7 @@ class Prediction:
     repeats: int
     confounding: Confounding
     problem: Problem = field(repr=False)
+    methods: str = ""
 
     @property
     def r(self) -> Score:
@@ -186,6 +189,7 @@ def predict(
         combat,
         comparisons,
         tuning="gcv",
+        is_traced=False,
     )
     held = cross_validate(problem, context, "prediction", folds, repeats)
 
@@ -204,7 +208,8 @@ def predict(
         return scorer.correlation(np.exp(level) if is_log else level, Design(design.n))
 
     predicted, imaging, performance = {}, {}, {}
-    for name, scores in held.scores.items():
+    for name, single in held.scores.items():
+        scores = single.astype(float)
         own = baselines.get(name, usual)[:, : scores.shape[1]]
         baseline, added = in_units(own, unit * scores, is_log)
         if name == MODEL:
@@ -231,7 +236,8 @@ def predict(
         held.folds,
         held.repeats,
         remaining_confounding(held.scores[MODEL][:, 0], modelled[:, 0], design, rng, confounds),
-        problem,
+        held.problem,
+        held.methods,
     )
 
 

@@ -338,6 +338,7 @@ def methods(
         f"The model was fitted and tuned inside the training folds of {found.repeats} × "
         f"{found.folds}-fold cross-validation, and held-out predictions were averaged.",
         f"{_permutations(design, options)}, with the model refitted for each.",
+        *filter(None, [found.methods]),
     ]
     if design.has_families:
         sentences.append("Families were kept whole in permutations, folds and bootstrap samples.")

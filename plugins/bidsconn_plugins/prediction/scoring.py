@@ -62,9 +62,9 @@ class Scorer:
 
     def correlation(self, scores: np.ndarray, design: Design) -> Score:
         """The correlation of (n_people, n_draws) scores with the targets, given a design."""
-        pair = design.residualize(np.c_[scores[:, 0], self.targets[:, 0]])
-        x, y = (pair[:, side] - self._weights @ pair[:, [side]] for side in (0, 1))
-        xy, xx, yy = (np.vecdot(self._weights, own) for own in (x * y, x * x, y * y))
+        x, y = design.residualize(np.c_[scores[:, 0], self.targets[:, 0]]).T
+        mean_x, mean_y, xy, xx, yy = (self._weights @ np.c_[x, y, x * y, x * x, y * y]).T
+        xy, xx, yy = xy - mean_x * mean_y, xx - mean_x**2, yy - mean_y**2
         values = self._correlations(scores, design)
         resampled = xy / np.sqrt(np.maximum(xx * yy, 1e-300)) if values[0] else np.zeros(len(xy))
         low, high = self._interval(np.arctanh(resampled.clip(-1 + 1e-12, 1 - 1e-12)))

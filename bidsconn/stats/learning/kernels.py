@@ -1,0 +1,152 @@
+"""Linear kernels: everyone's, and that of the features as a training fold has adjusted them."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidsconn.stats.design import Design
+
+LARGE_COHORT = 2000  # from so many people on, no kernel is decomposed
+IN_MEMORY_BYTES = 2**28
+TILE = 4096  # people, and features
+BLOCK_VALUES = 2**20
+
+
+def is_large(n_people: int) -> bool:
+    """Whether a cohort's models are fitted by `krylov_ridge`."""
+    return n_people >= LARGE_COHORT
+
+
+def allocate(n_rows: int, n_columns: int) -> np.ndarray:
+    """Zeros in single precision. Many are mapped to a nameless file in the temporary folder."""
+    size = 4 * n_rows * n_columns
+    if size <= IN_MEMORY_BYTES:
+        return np.zeros((n_rows, n_columns), np.float32)
+    with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # a full disk is then an error, and no crash
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.asarray(np.memmap(file, np.float32, "r+", shape=(n_rows, n_columns)))
+
+
+def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Slices of the rows of a table, each small enough to copy."""
+    step = max(1, BLOCK_VALUES // max(n_columns, 1))
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def linear_kernel(features: np.ndarray) -> np.ndarray:
+    """Inner products of people's centred features, taken in tiles so that none is copied whole."""
+    centre, kernel = features.mean(axis=0), allocate(len(features), len(features))
+    people, columns = (
+        [slice(start, start + TILE) for start in range(0, size, TILE)] for size in features.shape
+    )
+
+    def centred(rows: slice, some: slice) -> np.ndarray:
+        tile = features[rows, some]
+        return np.subtract(tile, centre[some], out=np.empty(tile.shape, np.float32))
+
+    for place, rows in enumerate(people):
+        for some in columns:
+            tile = centred(rows, some)
+            kernel[rows, rows] += tile @ tile.T
+            for earlier in people[:place]:
+                kernel[rows, earlier] += tile @ centred(earlier, some).T
+        kernel[: rows.start, rows] = kernel[rows, : rows.start].T
+    return kernel
+
+
+def kernel_if_cheaper(features: np.ndarray) -> np.ndarray | None:
+    """The kernel, unless the features are the quicker to multiply by: that is linear in people."""
+    n_people, n_features = features.shape
+    return None if is_large(n_people) and n_people > 1.5 * n_features else linear_kernel(features)
+
+
+@dataclass
+class FoldKernel:
+    """A kernel against the training people: a `matrix`, plus F Fᵀ for each of the `factors` F.
+
+    The rows of all are the training people, and then the test people. `scale` is what it was
+    divided by, for a mean diagonal of 1.
+    """
+
+    n_train: int
+    matrix: np.ndarray | None
+    factors: list[np.ndarray]
+    scale: float
+
+    @classmethod
+    def adjusted(
+        cls,
+        values: np.ndarray,
+        kernel: np.ndarray | None,
+        design: Design,
+        split: tuple[np.ndarray, np.ndarray],
+    ) -> FoldKernel:
+        """That of some features less the design's part, as the training people have that.
+
+        Adjusting is linear in the people, so it is applied to their `kernel`, if any, on each side.
+        """
+        train, order = split[0], np.concatenate(split)
+        terms, regress = design.training_fit(train)
+        source = values if kernel is None else kernel
+        slopes = regress.astype(source.dtype) @ source
+        left, right = terms, slopes
+        if kernel is not None:
+            inner = slopes[:, train] - slopes @ regress.T @ terms[train].T
+            left, right = np.c_[terms, slopes.T], np.r_[inner, terms[train].T]
+        left, right = left[order].astype(source.dtype), right.astype(source.dtype)
+
+        found = allocate(len(order), right.shape[1])
+        for rows in row_blocks(*found.shape):
+            block = source[order[rows]]
+            found[rows] = (block if kernel is None else block.take(train, 1)) - left[rows] @ right
+        own = found[: len(train)]
+        if kernel is None:
+            scale = float(np.vecdot(own, own).mean())
+            rounding = 1e-10 * np.vecdot(values, values)[train].mean()
+        else:
+            scale, rounding = float(own.diagonal().mean()), 1e-5 * kernel.diagonal()[train].mean()
+        if scale <= rounding:
+            scale = np.inf  # nothing but rounding is left
+        found *= scale ** (-0.5 if kernel is None else -1)
+        return cls(len(train), *((None, [found]) if kernel is None else (found, [])), scale)
+
+    def blend(self, other: FoldKernel, share: float) -> None:
+        """Become a weighted mean, in which the other has this share. Both are overwritten."""
+        for one, weight in ((self, 1 - share), (other, share)):
+            for factor in one.factors:
+                factor *= weight**0.5
+            if one.matrix is not None:
+                one.matrix *= weight
+        if self.matrix is None:
+            self.matrix = other.matrix
+        elif other.matrix is not None:
+            self.matrix += other.matrix
+        self.factors += other.factors
+
+    @property
+    def trace(self) -> float:
+        """The sum of the training people's diagonal."""
+        rows = [factor[: self.n_train] for factor in self.factors]
+        parts = [np.vecdot(own, own) for own in rows]
+        if self.matrix is not None:
+            parts.append(self.matrix.diagonal())
+        return float(np.sum(parts, dtype=float))
+
+    def training(self, duals: np.ndarray) -> np.ndarray:
+        """The training people's rows times (n_train, n_columns) weights."""
+        return self._product(slice(self.n_train), duals)
+
+    def test(self, duals: np.ndarray) -> np.ndarray:
+        """The test people's rows times such weights: their scores."""
+        return self._product(slice(self.n_train, None), duals)
+
+    def _product(self, rows: slice, duals: np.ndarray) -> np.ndarray:
+        parts = [factor[rows] @ (factor[: self.n_train].T @ duals) for factor in self.factors]
+        if self.matrix is not None:
+            parts.append(self.matrix[rows] @ duals)
+        return sum(parts[1:], parts[0])
