@@ -52,7 +52,8 @@ def mni_brain() -> tuple[np.ndarray, np.ndarray]:
     """The T1-weighted template, which is 0 outside the brain, and its affine."""
     name = "mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
     values, affine = load_image(nilearn_file(f"datasets/data/{name}"))
-    return (values * (255 / values.max())).astype(np.uint8), affine
+    scaled = np.empty_like(values, np.uint8)
+    return np.multiply(values, 255 / values.max(), out=scaled, casting="unsafe"), affine
 
 
 def sample(volume: np.ndarray, affine: np.ndarray, points: np.ndarray, outside: int) -> np.ndarray:

@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     workers = ["--nprocs", arguments.nprocs] if arguments.nprocs else []
     for command in (
         ["simulate", str(study), "--images", "--mni", *recipe],
-        # Drawing everyone's report would take longer than all the rest.
+        # One person's report shows what they are like, and saves drawing 29 more.
         [str(study), str(output), "participant", "--participant-label", "01"],
         [str(study), str(output), "participant", "--no-reports", *workers],
         [str(study), str(output), "group", *GROUP_OPTIONS, *workers],

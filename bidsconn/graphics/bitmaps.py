@@ -13,16 +13,19 @@ from pybase64 import b64encode_as_string
 _LEVELS = 32  # of the opacity of a cloud of dots
 
 
-def png_uri(pixels: np.ndarray, palette: np.ndarray | None = None) -> str:
+def png_uri(pixels: np.ndarray, palette: np.ndarray | None = None, *, exact: bool = True) -> str:
     """A PNG as a data URI, from (height, width, 4) RGBA bytes, or from rows of an RGBA `palette`.
 
     An image of few colours gets a byte to a pixel: a third of the size, in a tenth of the time.
+    So does any other that need not be `exact`.
     """
     if palette is None:
         pixels, palette = _indexed(pixels)
     image, buffer = Image.fromarray(pixels), io.BytesIO()
     if palette is not None:
         image.putpalette(palette.tobytes(), "RGBA")
+    elif not exact:
+        image = image.quantize(method=Image.Quantize.FASTOCTREE)
     image.save(buffer, "png", compress_level=4)
     return "data:image/png;base64," + b64encode_as_string(buffer.getvalue())
 

@@ -11,7 +11,7 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axis import Axis, Tick, XAxis, YAxis
 
-from bidsconn.plotting.style import SAVING
+from bidsconn.plotting.style import SAVING, styled
 
 
 class _QuickAxis(Axis):
@@ -32,6 +32,17 @@ class _QuickAxis(Axis):
             self._boxes = super()._get_ticklabel_bboxes(*arguments, **keywords)  # type: ignore[misc]
         return self._boxes
 
+    def set_tick_params(self, *arguments: Any, **keywords: Any) -> None:
+        """Ticks that are not made yet need no change: they will be made with these settings."""
+        unmade = {"majorTicks", "minorTicks"} - vars(self).keys()
+        vars(self).update({name: [] for name in unmade})
+        try:
+            super().set_tick_params(*arguments, **keywords)
+        finally:
+            for name in unmade:
+                vars(self).pop(name, None)
+
+    @styled
     def _get_tick(self, major: bool) -> Tick:
         """Matplotlib makes each further tick anew, and then gives it the look of the first."""
         if not (major and vars(self).get("majorTicks")):

@@ -19,6 +19,7 @@ PAD = 0.06  # in inches, on each side of a cell
 _LETTER = 0.15  # its height
 _NEARLY = 0.2  # neighbours whose margins differ by less are lined up
 _CROWDED = 0.5  # the share of a cell past which its labels take room from its neighbours
+_RESIZED = 0.25  # a panel whose size changes by less, and keeps its ticks, keeps its margins
 _LEAST_SIZE = 0.2  # that is kept for the data
 FITTED: WeakKeyDictionary[Axes, np.ndarray] = (
     WeakKeyDictionary()
@@ -56,8 +57,14 @@ class CellLayout(ConstrainedLayoutEngine):
         cells = np.array([cell_of(panel) for panel in panels]).reshape(-1, 4)
         margins = np.tile([0.45, 0.35, 0.05, 0.2], (len(panels), 1))
         _place(fig, panels, cells, margins)
+        needed = np.zeros(margins.shape)
+        measured: dict[Axes, tuple[np.ndarray, list[list[float]]]] = {}
         for _ in range(2):  # a panel of another size may have other ticks
-            needed = np.array([_margins(panel) for panel in panels]).reshape(-1, 4)
+            for row, panel in enumerate(panels):
+                size, ticks = panel.get_position(original=True).size, _ticks(panel)
+                old_size, old_ticks = measured.get(panel, (size, None))
+                if ticks != old_ticks or not np.allclose(size, old_size, rtol=_RESIZED):
+                    needed[row], measured[panel] = _margins(panel), (size, ticks)
             if len(panels) > 1:
                 needed[:, 3] = needed[:, 3].clip(_LETTER)
             before, margins = margins, _lined_up(cells, needed)
@@ -70,6 +77,10 @@ class CellLayout(ConstrainedLayoutEngine):
         if len(panels) > 1 and any(crowded):
             margins[crowded, 3] += _LETTER
             _place(fig, panels, fitted, _lined_up(cells, margins))
+
+
+def _ticks(panel: Axes) -> list[list[float]]:
+    return [[*panel.get_xticks()], [*panel.get_yticks()]] if panel.axison else []
 
 
 def _reaches_letter(panel: Axes, cell: np.ndarray) -> bool:

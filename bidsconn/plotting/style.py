@@ -119,7 +119,7 @@ def _texts(artist: Artist) -> Iterator[Text]:
         yield artist
     elif isinstance(artist, Axis):
         yield artist.label
-        for tick in (*artist.majorTicks, *artist.minorTicks):
+        for tick in (*vars(artist).get("majorTicks", ()), *vars(artist).get("minorTicks", ())):
             yield from (tick.label1, tick.label2)
     else:
         for child in artist.get_children():

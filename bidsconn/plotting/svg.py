@@ -63,7 +63,9 @@ class _Renderer(RendererSVG):
         height, width = im.shape[:2]
         if not im.size:
             return
-        attributes = {"width": str(width), "height": str(height), "xlink:href": png_uri(im)}
+        # A layer of dense dots or lines comes unclipped. Where they blend, near colours will do.
+        uri = png_uri(im, exact=transform is not None or gc.get_clip_rectangle() is not None)
+        attributes = {"width": str(width), "height": str(height), "xlink:href": uri}
         if transform is None:  # it has been resampled to the file's resolution
             transform = Affine2D().scale(72 / DPI)
         else:

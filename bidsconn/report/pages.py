@@ -69,6 +69,13 @@ class Chapter:
         return next((own for own in self.sections if judged and own.name == judged.analysis), None)
 
     @property
+    def lead_figure(self) -> str | None:
+        """The path of the figure beside the first answer."""
+        lead = self.tested[0].lead if self.tested else None
+        section = self.section_of(lead)
+        return section.figure_of(lead.finding) if lead and section else None
+
+    @property
     def judged(self) -> list[Judged]:
         """Every finding, with its corrected p-value."""
         return judge(findings_of(self.sections))

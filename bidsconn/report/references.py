@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from pybtex.backends.plaintext import Backend
 from pybtex.database import Entry, Person
@@ -40,14 +41,17 @@ def bibliography(entries: Iterable[str]) -> str:
 
 def reference_list(entries: Iterable[str]) -> list[str]:
     """The same in author-year style, sorted. What is no BibTeX is listed as it was given."""
-    lines = []
-    for text in _distinct(entries):
-        try:
-            parsed = Parser().parse_string(text).entries.values()
-            lines += [_reference(entry) for entry in parsed] or [text]
-        except PybtexError:
-            lines.append(text)
-    return sorted(set(lines), key=str.casefold)
+    lines = {line for text in _distinct(entries) for line in _lines(text)}
+    return sorted(lines, key=lambda line: (line.casefold(), line))
+
+
+@cache
+def _lines(text: str) -> list[str]:
+    try:
+        parsed = Parser().parse_string(text).entries.values()
+        return [_reference(entry) for entry in parsed] or [text]
+    except PybtexError:
+        return [text]
 
 
 def _distinct(entries: Iterable[str]) -> list[str]:

@@ -26,20 +26,20 @@ def write_run(stem: Path, brain: Brain, series: np.ndarray, rng: np.random.Gener
     depth, labels = brain.depth[inside], brain.labels[inside]
     csf, white = depth < VENTRICLE, (depth >= VENTRICLE) & (depth < WHITE_MATTER)
     motion = _head_motion(rng, len(series))
-    voxels = NOISE * rng.standard_normal((len(series), len(labels)), np.float32)
-    voxels += np.select([csf, white], [1300, 800], 1000)
-    voxels += _tissue_signals(series, motion, rng)[:, np.select([csf, white], [0, 1], labels + 1)]
+    voxels = rng.standard_normal((len(series), len(labels)), np.float32)
+    voxels *= NOISE
+    voxels += np.select([csf, white], [1300, 800], 1000).astype(np.float32)
+    tissues = np.select([csf, white], [0, 1], labels + 1)
+    voxels += _tissue_signals(series, motion, rng).take(tissues, axis=1)
     voxels[0] *= 1.1  # the magnetisation has yet to settle
-    voxels = np.rint(voxels)
-    image = np.zeros((len(series), *inside.shape), np.int16)
-    image[:, inside] = voxels
+    np.rint(voxels, out=voxels)
+    image = np.zeros((*inside.shape, len(series)), np.int16, order="F")  # as NIfTI stores it
+    image[inside] = voxels.T
 
     def path(ending: str) -> Path:
         return stem.with_name(f"{stem.name}_{ending}")
 
-    write_image(
-        path(f"space-{SPACE}_desc-preproc_bold.nii.gz"), np.moveaxis(image, 0, -1), brain.affine, TR
-    )
+    write_image(path(f"space-{SPACE}_desc-preproc_bold.nii.gz"), image, brain.affine, TR)
     write_image(
         path(f"space-{SPACE}_desc-brain_mask.nii.gz"), inside.astype(np.uint8), brain.affine
     )

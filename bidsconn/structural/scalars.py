@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +20,16 @@ class ScalarMap:
         values, affine = load_image(path)
         # Repeating the faces lets the outer half of an outermost voxel be interpolated too.
         self._values = np.ascontiguousarray(np.pad(values, 1, "edge"), np.float32)
-        self._to_voxels = np.linalg.inv(affine)[:3].copy()
-        self._to_voxels[:, 3] += 1
+        to_voxels = np.linalg.inv(affine)[:3]
+        to_voxels[:, 3] += 1
+        self._to_voxels = tuple(to_voxels.ravel().tolist())
         self.sampled_length = 0.0
 
     def means(self, block: Block) -> np.ndarray:
         """Each streamline's mean; NaN for one that meets no value."""
-        sums, lengths = _integrate(
-            self._values, self._to_voxels, block.points, block.steps, block.starts, block.stops
-        )
+        sums, lengths = np.empty((2, len(block.starts)))
+        lines = block.points, block.steps, block.starts, block.stops
+        _integrate(self._values, self._to_voxels, *lines, sums, lengths)
         self.sampled_length += lengths.sum()
         return np.divide(sums, lengths, out=np.full_like(sums, np.nan), where=lengths > 0)
 
@@ -35,15 +37,16 @@ class ScalarMap:
 @jit
 def _integrate(
     values: np.ndarray,
-    to_voxels: np.ndarray,
+    to_voxels: tuple[float, ...],
     points: np.ndarray,
     steps: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+    sums: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
     """The trapezoid rule over trilinear samples, less those that are outside or not finite."""
-    sums, lengths = np.zeros(len(starts)), np.zeros(len(starts))
-    (xx, xy, xz, x0), (yx, yy, yz, y0), (zx, zy, zz, z0) = to_voxels[0], to_voxels[1], to_voxels[2]
+    xx, xy, xz, x0, yx, yy, yz, y0, zx, zy, zz, z0 = to_voxels
     wide, deep, high = values.shape[0] - 1.5, values.shape[1] - 1.5, values.shape[2] - 1.5
     one = np.uintp(1)  # unsigned indices spare the test for negative ones
     for line in range(len(starts)):
@@ -63,8 +66,7 @@ def _integrate(
                 near = values[plane, j, k] * (1 - z) + values[plane, j, k + one] * z
                 far = values[plane, j + one, k] * (1 - z) + values[plane, j + one, k + one] * z
                 value += share * (near * (1 - y) + far * y)
-            if np.isfinite(value):
+            if math.isfinite(value):
                 total += value * (before + after)
                 length += before + after
         sums[line], lengths[line] = total / 2, length / 2
-    return sums, lengths

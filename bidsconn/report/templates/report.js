@@ -15,3 +15,8 @@ document.addEventListener("click", (event) => {
   );
   body.append(...rows);
 });
+
+// The figure beside the first answer is embedded once, and shown again with its analysis.
+for (const copy of document.querySelectorAll("img:not([src])")) {
+  copy.src = document.querySelector(`img[src][data-file="${CSS.escape(copy.dataset.file)}"]`).src;
+}
