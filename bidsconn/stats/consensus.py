@@ -11,11 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bidsconn.base.compiled import jit
 from bidsconn.base.edges import to_edges, to_matrix
 from bidsconn.base.errors import Skip
 from bidsconn.stats.design import Design
 
 BLOCK_VALUES = 2**22
+# With more people than this for each order, most pairs of them never meet.
+PEOPLE_PER_ORDER = 3
 
 
 def strongest(matrix: np.ndarray, density: float, *, keep_negative: bool = False) -> np.ndarray:
@@ -245,9 +248,30 @@ def own_mask_sums(
     sizes = np.abs(fc)
     residuals = design.residualize(sizes)
     explained = np.vecdot(present, sizes - residuals)
-    # Every person's mask against every person's residuals; an order then picks one per person.
-    crossed: np.ndarray = present.astype(dtype) @ residuals.astype(dtype).T
-    return explained + crossed[np.arange(design.n), orders]
+    masks, residuals = present.astype(dtype, "C"), residuals.astype(dtype, "C")
+    if design.n <= PEOPLE_PER_ORDER * len(orders):
+        # Every person's mask against every person's residuals; an order then picks one per person.
+        return explained + (masks @ residuals.T)[np.arange(design.n), orders]
+    # Those who share partners are taken together, while these are in the processor's cache.
+    people, sums = orders.min(axis=0).argsort(), np.empty(orders.T.shape)
+    _masked_sums(masks, residuals, orders.T.astype(np.uint32, "C"), people, sums)
+    return explained + sums.T
+
+
+@jit
+def _masked_sums(
+    masks: np.ndarray,
+    values: np.ndarray,
+    partners: np.ndarray,
+    people: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for person in people:
+        for draw in range(partners.shape[1]):
+            partner, total = partners[person, draw], 0.0
+            for edge in range(masks.shape[1]):
+                total += masks[person, edge] * values[partner, edge]
+            sums[person, draw] = total
 
 
 def scaled_residuals(sums: np.ndarray, design: Design) -> np.ndarray:

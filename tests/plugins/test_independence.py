@@ -9,7 +9,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from bidsconn import Cohort, Context, Simulation, Skip, to_edges, to_matrix
-from bidsconn.stats import Design, permutation, permutation_p
+from bidsconn.stats import Design, matching, permutation, permutation_p
 from bidsconn.stats.dependence import hsic
 from bidsconn_plugins.independence.hsic import (
     Subcohort,
@@ -127,6 +127,57 @@ def test_large_cohorts_stop_once_the_answer_is_plain(monkeypatch):
     )
     assert (related.p, len(related.draws)) == (1e-4, 100)
     assert unrelated.p > 0.05 and len(unrelated.draws) < 2000
+
+
+def related_people(rng, n, shared):
+    """FC, series, SC and a design. Site, age and family act on both sides, and so does `shared`."""
+    families = np.arange(n) // 2
+    sites, age = families % 3, rng.uniform(-2, 2, n)[families]
+    own = shared * rng.normal(size=(n, 2))
+    fc, sc = (
+        np.c_[own, np.eye(3)[sites], np.exp(age / 2), age**2 / 2] @ rng.normal(size=(7, 28))
+        + rng.normal(size=(n, 28))[families]
+        + rng.normal(size=(n, 28)) * (1 + sites[:, None] / 2)
+        for _ in range(2)
+    )
+    series = rng.normal(size=(n, 60, 1)) * fc[:, None, :8] + rng.normal(size=(n, 60, 8))
+    return fc, series, sc + 30, Design(n, age, sites=sites, families=families)
+
+
+def five_tests(fc, series, sc, design):
+    kernels = kernel_tests(fc, sc, design=design, permutations=99)
+    pairs = pairwise_tests(series, sc, design=design, permutations=99, exact=False, frequencies=32)
+    graphs = kernels.graph_hsic, kernels.path_hsic
+    return kernels.aligned_hsic, pairs.hsic, pairs.mutual_information, *graphs
+
+
+def test_subcohorts_find_nothing_in_sites_families_and_covariates(monkeypatch):
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 70)
+    rng = np.random.default_rng(6)
+    p = np.array([[test.p for test in five_tests(*related_people(rng, 140, 0))] for _ in range(30)])
+    assert (p <= 0.05).mean() < 0.1 and (p.mean(axis=0) > 0.35).all()
+
+
+def test_subcohorts_agree_with_the_whole_cohort(monkeypatch):
+    fc, series, sc, _ = related_people(np.random.default_rng(7), 600, 1)
+    whole = five_tests(fc, series, sc, None)
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 200)
+    parts = five_tests(fc, series, sc, None)
+    for exact, pooled in zip(whole[:2], parts, strict=False):
+        assert pooled.value != exact.value and pooled.value == pytest.approx(exact.value, abs=0.03)
+        assert pooled.p == exact.p == 0.01
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 15)
+    result = run()
+    assert "divided into 2 subcohorts" in result.methods
+    assert result.summary["aligned_hsic_p"] == 0.005
+
+
+def test_a_subcohort_of_equal_people_is_left_out(monkeypatch):
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 15)
+    found = kernel_tests(FC, SC[:15] + [SC[15]] * 15, design=Design(30, sites=np.arange(30) // 15))
+    assert found.aligned_hsic.value == pytest.approx(
+        kernel_tests(FC[:15], SC[:15]).aligned_hsic.value
+    )
 
 
 def test_planted_dependence_is_found_and_drawn():

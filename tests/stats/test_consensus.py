@@ -57,13 +57,14 @@ def test_a_curved_design_removes_a_parabola_and_leaves_indicators_alone():
     assert np.allclose(scaled.std(axis=0), [0, 1])
 
 
-def test_own_mask_sums_permute_the_residuals_before_masking():
+@pytest.mark.parametrize("times", [1, 10])  # few orders are summed pair by pair
+def test_own_mask_sums_permute_the_residuals_before_masking(times):
     rng = np.random.default_rng(0)
     present, fc = rng.random((12, 5)) < 0.5, rng.normal(size=(12, 5))
     design, order = Design(12, rng.normal(size=12)), rng.permutation(12)
     residuals = design.residualize(np.abs(fc))
     permuted = np.abs(fc) - residuals + residuals[order]
-    sums = own_mask_sums(present, fc, design, np.array([np.arange(12), order]))
+    sums = own_mask_sums(present, fc, design, np.array([np.arange(12), order] * times))[-2:]
     np.testing.assert_allclose(sums, (present * np.array([np.abs(fc), permuted])).sum(axis=2))
 
 
