@@ -55,6 +55,7 @@ def run_everything(folder):
         for people, options in [*trials, (larger, {})]:
             with suppress(Skip, UsageError):  # some choices need other data, or other options
                 run_quickly(people, analysis, options)
+    larger.run("inference", permutations=19)  # many people for each permutation
     for name, measure in installed().measures.items():
         for options in [{}, *variants(measure)]:
             with suppress(Skip, UsageError):
