@@ -17,7 +17,7 @@ from bidsconn_plugins.deconvolution.comparison import (
 from bidsconn_plugins.deconvolution.inversion import invert_filter
 from bidsconn_plugins.deconvolution.pooling import Pool
 from bidsconn_plugins.deconvolution.recovery import score_recovery
-from bidsconn_plugins.deconvolution.refit import LEAST_DOF
+from bidsconn_plugins.deconvolution.refit import least_dof
 
 LEAST_REGIONS = 5
 LEAST_PER_GROUP = 3
@@ -55,7 +55,7 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
         result.notes.append(f"Recovery of SC was not scored: {skip}")
     try:
         people = cohort.having("groups")
-        part = _compare(people, pool_of(people), graphs, options, context)
+        part = _compare(people, pool_of(people), graphs, has_prior, options, context)
         for name, matrix in part.matrices.items():
             result.matrices[name] = _reindexed(matrix, people.regions, cohort.regions)
         _add(result, part)
@@ -70,13 +70,13 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     pool = pool_of(cohort)
     has_refit = any(
         _is_changed_by("refit", cohort[row])
-        for row in np.flatnonzero(pool.dofs > LEAST_DOF).tolist()
+        for row in np.flatnonzero(pool.dofs > least_dof(len(cohort.regions))).tolist()
     )
     inference, result.references = report.measure_methods(
         cohort.regions, options.measure, has_prior, has_refit
     )
     result.methods = f"{inference} {result.methods}"
-    fit = invert_filter(pool.correlation(pool.mean()), pool.dof(len(pool)))
+    fit = invert_filter(pool.correlation, pool.dof(len(pool)))
     result.summary |= {"filter_power": fit.power, "filter_misfit": fit.misfit}
     result.notes += report.misfit_notes(fit.misfit, pool.correlations.shape[1])
     return result
@@ -107,9 +107,11 @@ class _Graphs:
 def _describe(cohort: Cohort, graphs: _Graphs, options: Options) -> Result:
     """Take the graph metrics of each person's network and of their mean. Nothing is tested."""
     mean, size = cohort.matrices(options.measure).mean(), len(cohort.regions)
-    rows = np.vstack([graphs.of(mean, Lobes(cohort.regions)), graphs.of_people(cohort)])
-    metrics = rows[:, : len(METRICS) * size].reshape(len(rows), -1, size).swapaxes(0, 1)
-    return report.networks(mean, metrics[:, 0], metrics[:, 1:], cohort.regions, options)
+    of_mean, of_people = (
+        rows[..., : len(METRICS) * size].reshape(*rows.shape[:-1], -1, size)
+        for rows in (graphs.of(mean, Lobes(cohort.regions)), graphs.of_people(cohort))
+    )
+    return report.networks(mean, of_mean, of_people.swapaxes(0, 1), cohort.regions, options)
 
 
 def _recover(
@@ -133,7 +135,7 @@ def _recover(
 
 
 def _compare(
-    cohort: Cohort, pool: Pool, graphs: _Graphs, options: Options, context: Context
+    cohort: Cohort, pool: Pool, graphs: _Graphs, has_prior: bool, options: Options, context: Context
 ) -> Result:
     groups = cohort.groups
     smaller = np.bincount(groups.labels, minlength=2).min()
@@ -143,17 +145,21 @@ def _compare(
     by_person = _is_by_person(groups.labels, pool, design, options)
     if by_person:
         design = design.with_named({"the effective number of volumes": np.log(pool.dofs)})
-    # The refit costs a hundred times the rest, and would be repeated in every permutation.
-    overrides = {"refit": False} if options.measure == "deconvolved" else {}
-    solve = cohort.solver(options.measure, **overrides)
+    solve = cohort.solver(options.measure)
+
+    def infer(covariance: np.ndarray, dof: float) -> np.ndarray:
+        return solve({"covariance": covariance, "dof": dof})
+
     found = compare_groups(
         pool.correlations,
         groups.labels,
         pool.dofs,
         variances=pool.variances,
         regions=cohort.regions,
+        prior=has_prior,
         design=design,
-        infer=lambda covariance, dof: solve({"covariance": covariance, "dof": dof}),
+        # The default spares the refit, which costs a hundred times the rest in every permutation.
+        infer=None if options.measure == "deconvolved" else infer,
         of_people=graphs.of_people(cohort) if by_person else None,
         density=options.density,
         weighted=options.weighted,

@@ -12,13 +12,15 @@ from bidsconn import Context, Regions, Skip, UsageError, edge_indices, to_edges
 from bidsconn.stats import Design, PermutationTest, significant, strongest, zscore
 from bidsconn.stats.graph import METRICS, node_metrics
 from bidsconn.stats.permutation import is_settled, rounds
-from bidsconn_plugins.deconvolution import Options
-from bidsconn_plugins.deconvolution.filters import deconvolve
-from bidsconn_plugins.deconvolution.pooling import Pool
+from bidsconn_plugins.deconvolution import DeconvolvedOptions, Options
+from bidsconn_plugins.deconvolution.filters import correlation_of, network_of
+from bidsconn_plugins.deconvolution.inversion import SAMPLES_PER_REGION, Inversion, invert_filter
+from bidsconn_plugins.deconvolution.pooling import Pool, covariance_of
 
 # Each draw solves two networks, so the first look at the results comes early.
 FIRST_ROUND = 20
-DRAWS_AT_ONCE = 5
+# The draws of one task, and the most values that one pass over the people's edges gives.
+DRAWS_AT_ONCE, VALUES_AT_ONCE = 5, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ def compare_groups(
     *,
     variances: np.ndarray | None = None,
     regions: Regions | None = None,
+    prior: bool = DeconvolvedOptions.prior,
     design: Design | None = None,
     infer: Callable[[np.ndarray, float], np.ndarray] | None = None,
     of_people: np.ndarray | None = None,
@@ -147,6 +150,8 @@ def compare_groups(
         Of the series. They matter only to an `infer` that depends on the regions' scales.
     regions : Regions, optional
         They give the lobes, and the spatial prior of the default `infer`.
+    prior : bool
+        Whether the default `infer` uses that prior.
     design : Design, optional
         Covariates and sites to adjust for, and the exchangeability blocks.
     infer : callable, optional
@@ -195,28 +200,40 @@ def compare_groups(
         labels, design or Design(n_people), permutations, context.rng("groups")
     )
     sizes = np.bincount(labels.astype(int))
-    mean = pool.mean()
+    mean = pool.mean
     offsets = np.array([-sizes[1], sizes[0]]) / n_people
     group_dof = pool.dof(sizes.min())  # both groups are regularised alike, as the smaller needs
 
-    def default_infer(covariance: np.ndarray, dof: float) -> np.ndarray:
-        return deconvolve(covariance, dof, regions=regions, refit=False).network
+    # Tasks hold no reference to the pool, which is too large to send to a worker.
+    def covariances_of(difference: np.ndarray) -> list[np.ndarray]:
+        return [covariance_of(mean + offset * difference) for offset in offsets]
 
-    def networks_of(difference: np.ndarray) -> list[np.ndarray]:
-        covariances = [pool.covariance(mean + offset * difference) for offset in offsets]
-        return [(infer or default_infer)(one, group_dof) for one in covariances]
+    def network_from(covariance: np.ndarray, near: Inversion | None = None) -> np.ndarray:
+        if infer:
+            return infer(covariance, group_dof)
+        inversion = invert_filter(correlation_of(covariance), group_dof, near)
+        return network_of(inversion, group_dof, regions if prior else None)
 
+    # Fitting the power takes many steps, so each draw starts from what no permutation changes.
+    near = None
+    if not infer and of_people is None and group_dof > SAMPLES_PER_REGION * n_regions:
+        near = invert_filter(correlation_of(covariance_of(mean)), group_dof)
     statistics_of = partial(graph_statistics, lobes=lobes, weighted=weighted)
 
-    def draw_block(block: np.ndarray) -> np.ndarray:
-        pairs = (thresholded(networks_of(row), density) for row in pool.combine(block))
-        return np.array([statistics_of(second) - statistics_of(first) for first, second in pairs])
+    def draw_one(difference: np.ndarray) -> np.ndarray:
+        pair = [network_from(covariance, near) for covariance in covariances_of(difference)]
+        first, second = thresholded(pair, density)
+        return statistics_of(second) - statistics_of(first)
 
     def draw(rows: np.ndarray) -> np.ndarray:
-        blocks = np.split(rows, range(DRAWS_AT_ONCE, len(rows), DRAWS_AT_ONCE))
-        return np.vstack(context.map(draw_block, blocks, "group permutations"))
+        drawn = []
+        for some in _blocks(rows, max(1, VALUES_AT_ONCE // n_edges)):
+            tasks = _blocks(pool.combine(some), DRAWS_AT_ONCE)
+            drawn += context.map(lambda task: list(map(draw_one, task)), tasks, "permutations")
+        return np.vstack(drawn)
 
-    networks = networks_of(pool.combine(weights[0]))
+    contrast = pool.combine(weights[0])
+    networks = [network_from(covariance) for covariance in covariances_of(contrast)]
     graphs = thresholded(networks, density)
     count = len(METRICS) * n_regions
     of_metrics, of_lobes, of_local = slice(count), slice(count, -1), slice(-1, None)
@@ -226,7 +243,7 @@ def compare_groups(
         observed = of_people.mean(axis=0) + np.outer(offsets, differences[0])
     else:
         observed = np.array([statistics_of(graph) for graph in graphs])
-        difference = observed[1] - observed[0]
+        difference = draw_one(contrast)  # exactly as the draws are made
         parts = [of_metrics, of_lobes, of_local] if has_lobes else [of_metrics]
         if stop_early:
             differences = permuted_differences(draw, difference, weights[1:], parts)
@@ -243,6 +260,10 @@ def compare_groups(
     tests = DifferenceTests.of(differences[:, of_metrics])
     drawn = len(differences) - 1
     return GroupComparison(networks, graphs, metrics, tests, by_lobe, drawn, of_people is not None)
+
+
+def _blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(rows, range(size, len(rows), size))
 
 
 def graph_statistics(graph: np.ndarray, lobes: Lobes, *, weighted: bool) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bidsconn import Regions, to_matrix
 from bidsconn_plugins.deconvolution import DeconvolvedOptions
-from bidsconn_plugins.deconvolution.inversion import invert_filter
+from bidsconn_plugins.deconvolution.inversion import Inversion, invert_filter
 from bidsconn_plugins.deconvolution.priors import spatial_prior
 from bidsconn_plugins.deconvolution.refit import refit_share, refitted
 from bidsconn_plugins.deconvolution.shrinkage import shrink
@@ -72,22 +72,34 @@ def deconvolve(
     >>> np.array_equal(network > 0.1, chain > 0)
     True
     """
-    deviations = np.sqrt(covariance.diagonal())
-    inversion = invert_filter(covariance / np.outer(deviations, deviations), dof)
-    size = len(covariance)
+    inversion = invert_filter(correlation_of(covariance), dof)
+    network = network_of(inversion, dof, regions if prior else None, refit=refit)
+    return Deconvolution(network, inversion.power, inversion.misfit)
+
+
+def correlation_of(covariance: np.ndarray) -> np.ndarray:
+    """Scale a covariance to a diagonal of 1."""
+    scales = covariance.diagonal() ** -0.5
+    return covariance * np.outer(scales, scales)
+
+
+def network_of(
+    inversion: Inversion, dof: float, regions: Regions | None, *, refit: bool = False
+) -> np.ndarray:
+    """Shrink or refit the edges of an undone filter, and weigh them by the prior of `regions`."""
     edges = shrink(inversion)
     if refit and (share := refit_share(inversion, dof)):
         better = refitted(inversion, dof)
         edges = (1 - share) * edges / edges.sum() + share * better / better.sum()
-    if prior and regions is not None:
+    if regions is not None:
         edges *= spatial_prior(regions)
-    network = to_matrix(edges * (size / (2 * edges.sum())))
-    return Deconvolution(network, inversion.power, inversion.misfit)
+    edges *= len(inversion.scales) / (2 * edges.sum())
+    return to_matrix(edges)
 
 
 def measure(
     correlation: np.ndarray, dof: float, regions: Regions, options: DeconvolvedOptions
 ) -> np.ndarray:
     """`deconvolve`, as the core calls a measure."""
-    found = deconvolve(correlation, dof, regions=regions, prior=options.prior, refit=options.refit)
-    return found.network
+    inversion = invert_filter(correlation, dof)
+    return network_of(inversion, dof, regions if options.prior else None, refit=options.refit)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 
 import numpy as np
 
@@ -49,18 +50,22 @@ class Pool:
         """Weighted sums over people, one per row of weights: log variances, then correlations."""
         return np.concatenate([weights @ self._log_variances, weights @ self.correlations], axis=-1)
 
+    @cached_property
     def mean(self) -> np.ndarray:
         """The combination that weighs everyone alike."""
         return self.combine(np.full(len(self), 1 / len(self)))
 
-    def correlation(self, combined: np.ndarray) -> np.ndarray:
-        """The correlation matrix of a combination whose weights sum to 1."""
-        return to_matrix(combined[self.variances.shape[1] :], 1)
+    @property
+    def correlation(self) -> np.ndarray:
+        """The mean correlation matrix."""
+        return to_matrix(self.mean[self.variances.shape[1] :], 1)
 
-    def covariance(self, combined: np.ndarray) -> np.ndarray:
-        """The covariance matrix of a combination whose weights sum to 1."""
-        deviations = np.exp(combined[: self.variances.shape[1]] / 2)
-        return self.correlation(combined) * deviations * deviations[:, None]
+
+def covariance_of(combined: np.ndarray) -> np.ndarray:
+    """The covariance matrix of a `Pool.combine` whose weights sum to 1."""
+    size = isqrt(2 * len(combined))
+    deviations = np.exp(combined[:size] / 2)
+    return to_matrix(combined[size:], 1) * np.outer(deviations, deviations)
 
 
 def own_share(variance: float, pool: Pool, rng: np.random.Generator) -> float:
@@ -71,7 +76,7 @@ def own_share(variance: float, pool: Pool, rng: np.random.Generator) -> float:
     """
     if not variance > 0:
         return 1.0
-    values, modes = eigenmodes(pool.correlation(pool.mean()))
+    values, modes = eigenmodes(pool.correlation)
     root = modes * np.sqrt(np.maximum(values, 0))
     networks = []
     for dof in np.quantile(pool.dofs, (np.arange(SIMULATED_PEOPLE) + 0.5) / SIMULATED_PEOPLE):

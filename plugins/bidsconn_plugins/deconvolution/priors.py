@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bidsconn import Regions, to_edges
 
@@ -43,5 +44,18 @@ def ridge(eigenvalues: np.ndarray, dof: float) -> float:
     """
     size = len(eigenvalues)
     typical = eigenvalues[-1 - int(min(size - 1, dof)) // 2]
-    floor = 0.1 * typical * min(1, size / dof) ** 0.5
-    return max(floor, 1e-6, eigenvalues[0]) - eigenvalues[0]
+    return max(_floor(typical, size, dof) - eigenvalues[0], 0)
+
+
+def needs_ridge(correlation: np.ndarray, dof: float) -> bool:
+    """False where the `ridge` is sure to be 0, which is far quicker to see than the eigenvalues."""
+    size = len(correlation)
+    if dof < size:
+        return True
+    # Positive eigenvalues with a mean of 1 have a median of at most 2.
+    lowered = correlation - _floor(2, size, dof) * np.eye(size)
+    return bool(lapack.dpotrf(lowered.T, lower=True, overwrite_a=True, clean=False)[1])
+
+
+def _floor(typical: float, size: int, dof: float) -> float:
+    return max(0.1 * typical * min(1, size / dof) ** 0.5, 1e-6)

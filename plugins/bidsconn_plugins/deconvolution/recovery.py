@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from bidsconn import Context, Regions, Skip, to_edges, to_matrix
 from bidsconn.stats import PermutationTest, pearson
-from bidsconn.stats.descriptive import FLAT_DOUBLE
+from bidsconn.stats.descriptive import FLAT_DOUBLE, unit_centred
 from bidsconn.stats.geometry import Geometry
 from bidsconn.stats.graph import eigenmodes
 from bidsconn.stats.spatial import spatial_test
 from bidsconn_plugins.deconvolution.filters import deconvolve
-from bidsconn_plugins.deconvolution.pooling import Pool, own_share, wishart_root
+from bidsconn_plugins.deconvolution.pooling import Pool, covariance_of, own_share, wishart_root
 from bidsconn_plugins.deconvolution.priors import spatial_prior
 from bidsconn_plugins.deconvolution.templates import eigenspaces, spectrum_of
 
 STRONG_SHARE = 0.15
 EIGENVECTOR_DRAWS = 19
-PEOPLE_AT_ONCE = 16
 # The range and the nugget of two Gaussian random fields, whose partial correlations are controls.
 FIELDS = ((1.0, 0.1), (1.5, 1.0))
 
@@ -72,47 +71,49 @@ def score_recovery(
     geometry = Geometry.of(regions)
     prior = spatial_prior(regions)
     applied_prior = np.maximum(prior, np.finfo(float).tiny) if has_prior else 1.0
-    total_sc = sum(map(_mean_scaled, sc), np.zeros(n_edges))
-    if not np.ptp(total_sc):
-        raise Skip("measured SC is the same for every pair of regions")
 
     def free(person: int) -> np.ndarray:
         return _mean_scaled(inferred[person] / applied_prior)
 
-    total = sum(inferred, np.zeros(n_edges))
-    total_free = sum(map(free, range(n_people)), np.zeros(n_edges))
+    # Squares are summed around the first person's network, so that equal networks give exactly 0.
+    first, squares = free(0), 0.0
+    total, mean_free, total_sc = np.zeros((3, n_edges))
+    for person in range(n_people):
+        departure = free(person) - first
+        squares += departure @ departure
+        mean_free += departure
+        total += inferred[person]
+        total_sc += _mean_scaled(sc[person])
+    if not np.ptp(total_sc):
+        raise Skip("measured SC is the same for every pair of regions")
+    squares -= mean_free @ mean_free / n_people
+    mean_free = first + mean_free / n_people
     share = 1.0
     if is_pooled and n_people > 1:
-        squares = sum(np.mean((free(row) - total_free / n_people) ** 2) for row in range(n_people))
-        share = own_share(squares / (n_people - 1), pool, context.rng("pooling"))
+        share = own_share(squares / (n_edges * (n_people - 1)), pool, context.rng("pooling"))
+    common, common_free = (1 - share) * total / n_people, (1 - share) * mean_free
 
-    def score(people: range) -> list[np.ndarray]:
-        scores = []
-        for person in people:
-            own = inferred[person]
-            pooled = share * own + (1 - share) * total / n_people
-            without_prior = share * free(person) + (1 - share) * total_free / n_people
-            chance = np.full(n_edges, np.nan)
-            if geometry:
-                # Only what came from the series is shuffled: the prior, if any, stays in place.
-                rng = context.rng("shuffles", person)
-                chance = geometry.shuffled(without_prior, rng) * applied_prior
-            others_sc = total_sc - _mean_scaled(sc[person])
-            estimates = [pooled, without_prior, own, total - own, prior, chance, others_sc]
-            estimates += [edges[person] for edges in baselines.values()]
-            scores.append(recovery_scores(np.array(estimates), sc[person]))
-        return scores
+    def score(person: int) -> np.ndarray:
+        own = inferred[person]
+        without_prior = share * free(person) + common_free
+        chance = np.full(n_edges, np.nan)
+        if geometry:
+            # Only what came from the series is shuffled: the prior, if any, stays in place.
+            rng = context.rng("shuffles", person)
+            chance = geometry.shuffled(without_prior, rng) * applied_prior
+        pooled, others_sc = share * own + common, total_sc - _mean_scaled(sc[person])
+        estimates = [pooled, without_prior, own, total - own, prior, chance, others_sc]
+        estimates += [edges[person] for edges in baselines.values()]
+        return recovery_scores(estimates, sc[person])
 
-    everyone = range(n_people)
-    blocks = [everyone[start : start + PEOPLE_AT_ONCE] for start in everyone[::PEOPLE_AT_ONCE]]
-    scores = context.map(score, blocks, "recovery")
+    scores = context.map(score, range(n_people), "recovery", threads=True)
     rng = context.rng("deconvolution", "flips")
-    match = _test_match(total_free, total_sc, pool, regions, permutations, rng)
+    match = _test_match(mean_free, total_sc, pool, regions, permutations, rng)
     mean_sc = to_matrix(total_sc / n_people)
-    covariance = pool.covariance(pool.mean())
+    covariance = covariance_of(pool.mean)
     rng = context.rng("eigenvectors")
     shares = eigenvector_shares(covariance, pool.dof(n_people), mean_sc, regions, rng)
-    return Recovery(np.concatenate(scores), share, match, mean_sc, shares)
+    return Recovery(np.array(scores), share, match, mean_sc, shares)
 
 
 def _mean_scaled(edges: np.ndarray) -> np.ndarray:
@@ -120,18 +121,29 @@ def _mean_scaled(edges: np.ndarray) -> np.ndarray:
     return edges / (np.abs(edges).mean() or 1)
 
 
-def recovery_scores(estimates: np.ndarray, sc: np.ndarray) -> np.ndarray:
-    """Per row of `estimates`: Pearson's r with the edges of SC, and the AUC for its strongest."""
-    r = pearson(estimates, sc, tolerance=FLAT_DOUBLE)
-    weak = len(sc) - max(1, round(STRONG_SHARE * len(sc)))
-    strong = sc > np.partition(sc, weak - 1)[weak - 1]
-    if not strong.any():  # The strongest all tie, as in binary SC.
-        strong = sc == sc.max()
-    # `stats.auc` ranks every edge, which takes several times as long as sorting both sides.
-    sides = zip(np.sort(estimates[:, ~strong]), np.sort(estimates[:, strong]), strict=True)
-    beaten = [(a.searchsorted(b) + a.searchsorted(b, "right")).mean() / 2 for a, b in sides]
-    area = np.array(beaten) / ((~strong).sum() or np.nan)
-    return np.c_[r, np.where(np.isnan(r), np.nan, area)]
+def recovery_scores(estimates: Iterable[np.ndarray], sc: np.ndarray) -> np.ndarray:
+    """Per estimate: Pearson's r with the edges of SC, and the AUC for its strongest."""
+    n_weak = len(sc) - max(1, round(STRONG_SHARE * len(sc)))
+    is_strong = sc > np.sort(sc)[n_weak - 1]  # np.partition is far slower where most are 0
+    if not is_strong.any():  # The strongest all tie, as in binary SC.
+        is_strong = sc == sc.max()
+    weak, strong = np.flatnonzero(~is_strong), np.flatnonzero(is_strong)
+    along_sc = unit_centred(sc, tolerance=FLAT_DOUBLE)
+    scores = []
+    for edges in estimates:
+        r = unit_centred(edges, tolerance=FLAT_DOUBLE) @ along_sc
+        scores.append((r, np.nan if np.isnan(r) else _auc(edges[weak], edges[strong])))
+    return np.array(scores)
+
+
+def _auc(weak: np.ndarray, strong: np.ndarray) -> float:
+    """Sorts both in place. `stats.auc` ranks every edge, which takes several times as long."""
+    weak.sort()
+    strong.sort()
+    beaten = weak.searchsorted(strong)
+    tied = weak.take(beaten, mode="clip") == strong
+    ties = weak.searchsorted(strong[tied], "right") - beaten[tied]
+    return (beaten.sum() + ties.sum() / 2) / (len(weak) * len(strong))
 
 
 def _test_match(
@@ -171,7 +183,7 @@ def _distance_controls(pool: Pool, regions: Regions, geometry: Geometry) -> list
     """
     if regions.distances is None:
         return []
-    fitted = geometry.correlation(pool.correlations.mean(axis=0))
+    fitted = geometry.correlation(to_edges(pool.correlation))
     networks = [deconvolve(fitted, pool.dof(1), prior=False).network]
     for reach, nugget in FIELDS:
         covariance = np.exp(-regions.distances / (reach * geometry.reach))
@@ -190,14 +202,16 @@ def eigenvector_shares(
     from a covariance that has the observed eigenvalues and exactly the eigenvectors of SC.
     """
 
-    def share(network: np.ndarray, vectors: np.ndarray, spectra: np.ndarray) -> float:
-        return ((spectrum_of(network, vectors) @ spectra) ** 2).sum() / (network**2).sum()
+    def share(edges: np.ndarray, vectors: np.ndarray, spectra: np.ndarray) -> float:
+        unit = to_matrix((edges / np.sqrt(2 * edges @ edges)).astype(np.float32))
+        return ((spectrum_of(unit, vectors.astype(np.float32)) @ spectra) ** 2).sum()
 
+    edges = to_edges(sc)
     values, vectors, spectra = eigenspaces(covariance)
     chance = np.nan
     if geometry := Geometry.of(regions):
-        shuffles = (geometry.shuffled(to_edges(sc), rng) for _ in range(EIGENVECTOR_DRAWS))
-        chance = float(np.mean([share(to_matrix(edges), vectors, spectra) for edges in shuffles]))
+        shuffles = (geometry.shuffled(edges, rng) for _ in range(EIGENVECTOR_DRAWS))
+        chance = float(np.mean([share(shuffled, vectors, spectra) for shuffled in shuffles]))
     sample = eigenmodes(sc)[1] * np.sqrt(values) @ wishart_root(len(sc), round(dof), rng)
     _, sample_vectors, sample_spectra = eigenspaces(sample @ sample.T)
-    return share(sc, vectors, spectra), chance, share(sc, sample_vectors, sample_spectra)
+    return share(edges, vectors, spectra), chance, share(edges, sample_vectors, sample_spectra)

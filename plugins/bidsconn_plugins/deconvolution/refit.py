@@ -9,7 +9,7 @@ import numpy as np
 
 from bidsconn import to_edges, to_matrix
 from bidsconn_plugins.deconvolution.inversion import SAMPLES_PER_REGION, Inversion, box_cox
-from bidsconn_plugins.deconvolution.shrinkage import posterior_curve
+from bidsconn_plugins.deconvolution.shrinkage import Grid, posterior_curve
 
 # The refit harms real data that the filter does not fit, and less data cannot show a misfit.
 LEAST_DOF, LEAST_REGIONS = 1000, 21
@@ -23,11 +23,16 @@ CLASSES, EDGES_PER_CLASS = 6, 100
 
 def refit_share(inversion: Inversion, dof: float) -> float:
     """How far to trust the refit, from 0 to 1. It has no jump, so like data give like networks."""
-    if len(inversion.logs) < LEAST_REGIONS:
+    least = least_dof(len(inversion.scales))
+    if dof <= least:
         return 0
-    least = max(LEAST_DOF, SAMPLES_PER_REGION * len(inversion.logs))
     fits = (POOR_FIT - inversion.misfit) / (POOR_FIT - GOOD_FIT)
-    return float(np.clip(dof / least - 1, 0, 1) * np.clip(fits, 0, 1))
+    return float(min(dof / least - 1, 1) * np.clip(fits, 0, 1))
+
+
+def least_dof(n_regions: int) -> float:
+    """The number of independent volumes past which the refit is tried."""
+    return max(LEAST_DOF, SAMPLES_PER_REGION * n_regions) if n_regions >= LEAST_REGIONS else np.inf
 
 
 def refitted(inversion: Inversion, dof: float) -> np.ndarray:
@@ -93,12 +98,12 @@ def _posterior(
     edges: np.ndarray, variances: np.ndarray, members: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Posterior means, and their slopes by the `edges`. `members` is (n_classes, n_edges)."""
-    scores = edges / np.sqrt(variances)
+    grid = Grid(edges / np.sqrt(variances))
     means, slopes = np.zeros((2, len(edges)))
     for shares in members:
-        knots, fitted = posterior_curve(scores, shares)
-        means += shares * np.interp(scores, knots, fitted)
-        slopes += shares * np.interp(scores, knots, np.gradient(fitted, knots))
+        fitted = posterior_curve(grid.knots, grid.shares(shares))
+        means += shares * grid.at_scores(fitted)
+        slopes += shares * grid.at_scores(np.gradient(fitted, grid.knots))
     return means * np.sqrt(variances), slopes
 
 

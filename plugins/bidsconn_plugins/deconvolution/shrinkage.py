@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bidsconn import edge_indices, jit
+from bidsconn import to_edges, to_matrix
 from bidsconn_plugins.deconvolution.inversion import Inversion
 
 # The share of the edges' mean square that is noise, from which strengths are borrowed in full.
@@ -10,7 +10,7 @@ NOISY_SHARE = 0.4
 # The exponent of an edge's own weight at that point.
 OWN_EXPONENT = 0.4
 # The empirical Bayes prior: bins of the edges, components of the mixture, and iterations of EM.
-KNOTS, ATOMS, ROUNDS = 48, 16, 20
+KNOTS, ATOMS, ROUNDS = 48, 16, 19
 
 
 def shrink(inversion: Inversion) -> np.ndarray:
@@ -18,14 +18,13 @@ def shrink(inversion: Inversion) -> np.ndarray:
 
     A strength sums many edges, so it is known far better than any one of them.
     """
-    weights = posterior_means(inversion.edges / inversion.noise)
-    noise_share = inversion.noise**2 / max(np.mean(inversion.edges**2), inversion.noise**2)
+    edges, noise = inversion.edges, inversion.noise
+    weights = posterior_means(edges / noise)
+    noise_share = noise**2 / max(edges @ edges / len(edges), noise**2)
     borrowed = min(1, noise_share / NOISY_SHARE) ** 2
-    size = len(inversion.logs)
-    first, second = edge_indices(size)
-    strengths = np.bincount(first, weights, size) + np.bincount(second, weights, size)
-    factors = strengths**borrowed
-    return weights ** (1 - borrowed * (1 - OWN_EXPONENT)) * factors[first] * factors[second]
+    factors = to_matrix(weights).sum(axis=0) ** borrowed
+    weights **= 1 - borrowed * (1 - OWN_EXPONENT)
+    return weights * to_edges(np.outer(factors, factors))
 
 
 def posterior_means(scores: np.ndarray) -> np.ndarray:
@@ -33,52 +32,56 @@ def posterior_means(scores: np.ndarray) -> np.ndarray:
 
     They are positive, and keep the order of the scores.
     """
-    return np.interp(scores, *posterior_curve(scores, np.ones(len(scores))))
+    grid = Grid(scores)
+    return grid.at_scores(posterior_curve(grid.knots, grid.shares()))
 
 
-@jit
-def posterior_curve(scores: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Knots that span the `scores`, and the posterior mean at each. `counts` weigh the scores.
+class Grid:
+    """Knots that span some scores, so that a fit costs the same however many those are."""
+
+    def __init__(self, scores: np.ndarray) -> None:
+        positions = np.arcsinh(scores / 3)
+        low, high = positions.min(), positions.max() + 1e-9
+        self.knots = 3 * np.sinh(low + (high - low) / (KNOTS - 1) * np.arange(KNOTS))
+        positions -= low
+        positions *= (KNOTS - 1) / (high - low)
+        self._below = positions.astype(np.intp)
+        self._nearness = positions - self._below
+        self._beyond = np.maximum(scores - self.knots[self._below], 0)
+
+    def shares(self, counts: np.ndarray | None = None) -> np.ndarray:
+        """The share of the scores at each knot, by linear binning. `counts` weigh the scores."""
+        passed_up = self._nearness if counts is None else self._nearness * counts
+        above = np.bincount(self._below, passed_up, KNOTS)
+        totals = np.bincount(self._below, counts, KNOTS) - above
+        totals[1:] += above[:-1]
+        return totals / totals.sum()
+
+    def at_scores(self, curve: np.ndarray) -> np.ndarray:
+        """Interpolate values at the knots. `numpy.interp` would search for each score's again."""
+        slopes = np.diff(curve) / np.diff(self.knots)
+        return curve[self._below] + slopes[self._below] * self._beyond
+
+
+def posterior_curve(knots: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The posterior mean at each knot, given the share of the scores that lie there.
 
     The prior is a mixture that is fitted by EM: a point mass at 0, and Gaussians spaced on a log
-    scale. Scores are binned linearly onto the knots, so that the fit costs the same however many
-    there are.
+    scale.
     """
-    warped = np.arcsinh(scores / 3)
-    low, high = warped.min(), warped.max() + 1e-9
-    positions = (warped - low) * ((KNOTS - 1) / (high - low))
-    knots = 3 * np.sinh(np.linspace(low, high, KNOTS))
-    shares = np.zeros(KNOTS)
-    for edge, position in enumerate(positions):
-        knot = min(int(position), KNOTS - 2)
-        shares[knot] += (knot + 1 - position) * counts[edge]
-        shares[knot + 1] += (position - knot) * counts[edge]
-    shares /= counts.sum()
-
     spacing = np.log(max(knots[-1], 2.0) / 0.5) / (ATOMS - 2)
-    likelihood, means = np.empty((KNOTS, ATOMS)), np.empty((KNOTS, ATOMS))
-    for atom in range(ATOMS):
-        centre = 0.5 * np.exp(spacing * (atom - 1)) if atom else 0.0
-        variance = 1 + (0.6 * spacing * centre) ** 2
-        for knot in range(KNOTS):
-            gap = max(knots[knot], -20.0) - centre
-            likelihood[knot, atom] = np.exp(-(gap**2) / (2 * variance)) / np.sqrt(variance)
-            means[knot, atom] = max(centre + gap * (1 - 1 / variance), 0.0)
+    centres = 0.5 * np.exp(spacing * np.arange(-1, ATOMS - 1))
+    centres[0] = 0
+    variances = 1 + (0.6 * spacing * centres) ** 2
+    gaps = np.maximum(knots, -20)[:, None] - centres
+    likelihood = np.exp(-(gaps**2) / (2 * variances)) / np.sqrt(variances)
+    means = np.maximum(centres + gaps * (1 - 1 / variances), 0)
 
-    prior, fitted = np.full(ATOMS, 1 / ATOMS), np.empty(KNOTS)
+    prior = np.full(ATOMS, 1 / ATOMS)
     prior[0] = 1
     for _ in range(ROUNDS):
-        updated = np.full(ATOMS, 1e-9)
-        for knot in range(KNOTS):
-            total, moment = 0.0, 0.0
-            for atom in range(ATOMS):
-                total += prior[atom] * likelihood[knot, atom]
-                moment += prior[atom] * likelihood[knot, atom] * means[knot, atom]
-            for atom in range(ATOMS):
-                updated[atom] += shares[knot] * prior[atom] * likelihood[knot, atom] / total
-            fitted[knot] = moment / total
-        prior = updated
+        prior = prior * (shares / (likelihood @ prior) @ likelihood) + 1e-9
+    fitted = (likelihood * means) @ prior / (likelihood @ prior)
     # Wide components reach below 0, where they would lift the most negative scores.
-    for knot in range(KNOTS - 2, -1, -1):
-        fitted[knot] = min(fitted[knot], 0.999 * fitted[knot + 1])
-    return knots, fitted
+    rise = 0.999 ** np.arange(KNOTS)
+    return np.minimum.accumulate((fitted * rise)[::-1])[::-1] / rise
