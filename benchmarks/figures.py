@@ -15,12 +15,7 @@ from bidsconn import plotting
 from bidsconn.atlases.shapes import shapes_of
 from bidsconn.store.figures import to_svg
 
-SCHAEFER = "atlases/Schaefer2018_{}Parcels_7Networks_order_FSLMNI152_2mm.nii.gz"
-ATLASES = {
-    "Schaefer 400": SCHAEFER.format(400),
-    "Schaefer 1000": SCHAEFER.format(1000),
-    "4S156": "atlas-4S156Parcels",
-}
+ATLAS = "atlases/Schaefer2018_400Parcels_7Networks_order_FSLMNI152_2mm.nii.gz"
 
 
 def ours(regions, values):
@@ -46,13 +41,14 @@ def nilearns(meshes, depth, vertices):
 def rows():
     meshes = load_fsaverage()["inflated"]
     depth = load_fsaverage_data(data_type="sulcal")
-    for name, path in ATLASES.items():
-        regions = plotting.atlas_regions(Path(os.environ["BIDSCONN_TEST_DATA"], path))
-        values = np.random.default_rng(0).normal(size=len(regions))
-        _, first = timed(lambda: ours(regions, values))  # noqa: B023
-        svg, further = timed(lambda: ours(regions, -values), 5)  # noqa: B023
-        vertices = np.append(values, np.nan)[shapes_of(regions.source).cortex]
-        _, peer = timed(lambda: nilearns(meshes, depth, vertices), 3)  # noqa: B023
-        yield Row(f"{name}, the first map", first, "nilearn", peer)
-        note = f"{len(svg) / 1000:.0f} kB"
-        yield Row(f"{name}, a further map", further, "nilearn", peer, target=5, note=note)
+    regions = plotting.atlas_regions(Path(os.environ["BIDSCONN_TEST_DATA"], ATLAS))
+    values = np.random.default_rng(0).normal(size=len(regions))
+    _, first = timed(lambda: ours(regions, values))
+    _, further = timed(lambda: ours(regions, -values), 5)
+    vertices = np.append(values, np.nan)[shapes_of(regions.source).cortex]
+    _, peer = timed(lambda: nilearns(meshes, depth, vertices), 3)
+    note = (
+        "Four views, saved. nilearn is given the projected values. An atlas's first map, "
+        f"which projects its image, is {peer / first:.1f}x"
+    )
+    yield Row("A regional map on the cortex, Schaefer 400", further, "nilearn", peer, note=note)

@@ -87,7 +87,7 @@ def overlay(image: Image, mean: np.ndarray, weights: Weights) -> Drawing:
     for panel, (title, axis, quantile) in zip(panels, _CUTS, strict=True):
         cut = int(np.quantile(labelled[axis], quantile))
         across, up = np.delete(sizes, axis)
-        panel.imshow(anatomy.take(cut, axis).T, aspect=up / across, **scale)
+        panel.imshow(anatomy.take(cut, axis).T, aspect=up / across, interpolation="none", **scale)
         borders = _borders(rows.take(cut, axis))
         lines = LineCollection(borders, colors=COLORS[1], linewidths=0.5, rasterized=True)
         panel.add_collection(lines, autolim=False)
@@ -106,6 +106,9 @@ def coverage(regions: Regions, shares: np.ndarray) -> Drawing:
 
 def carpet(denoiser: Denoiser, before: np.ndarray, after: np.ndarray) -> Drawing:
     """Motion above the regions' series, as extracted and as denoised, on one time axis."""
+    from matplotlib import colormaps
+    from matplotlib.colors import Normalize
+
     from bidsconn.plotting import subplots
 
     present = np.isfinite(after).all(axis=0)
@@ -119,18 +122,24 @@ def carpet(denoiser: Denoiser, before: np.ndarray, after: np.ndarray) -> Drawing
     figure, panels = subplots(n_panels, 1, (9.0, 1.6))
     if denoiser.fd is not None:
         _motion(panels[0], denoiser, denoiser.fd)
+    grays = colormaps["gray"].resampled(128), Normalize(-2.5, 2.5)
     for panel, (label, values) in zip(panels[-len(carpets) :], carpets.items(), strict=True):
         scores = zscore(values, denoiser.kept, tolerance=0, undefined="nan")
         panel.set_facecolor("#f3cfb4")
-        panel.imshow(
-            scores.T, cmap="gray", vmin=-2.5, vmax=2.5, aspect="auto", interpolation="nearest"
-        )
+        shown = scores[_evenly(len(scores), 2000)][:, _evenly(scores.shape[1], 330)]
+        extent = (-0.5, len(scores) - 0.5, 1, 0)
+        panel.imshow(shown.T, *grays, aspect="auto", interpolation="none", extent=extent)
         panel.set(ylabel=label, yticks=[])
     for panel in panels:
         panel.set_xlim(-0.5, len(before) - 0.5)
         panel.tick_params(labelbottom=panel is panels[-1])
     panels[-1].set_xlabel("Volume")
     return figure
+
+
+def _evenly(size: int, most: int) -> np.ndarray:
+    """Every position, or as many as a panel has pixels for at 300 dpi."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
 
 
 def _motion(panel: Axes, denoiser: Denoiser, fd: np.ndarray) -> None:

@@ -19,7 +19,7 @@ from matplotlib.transforms import Affine2D
 from bidsconn.graphics.bitmaps import png_uri
 from bidsconn.plotting.style import DPI, laid_out, styled
 
-_SMOOTH_FROM = 500  # pixels across: a brain is smoothed by a browser, and a matrix's cells are not
+_SMOOTH_FROM = 500  # square pixels across: a browser smooths a brain, and not a matrix's cells
 _NOT_XML = bytes(code for code in range(32) if chr(code) not in "\t\n\r")
 _OUTLINE = re.compile(rb'<path d="[^"]*"')
 _SPARE_DIGITS = re.compile(rb"(?<=\.\d\d)\d+| (?=\n)")  # past a hundredth of a point
@@ -71,7 +71,8 @@ class _Renderer(RendererSVG):
         else:
             transform = Affine2D().scale(1 / width, 1 / height) + transform
             attributes["opacity"] = f"{gc.get_alpha():g}"
-            if width < _SMOOTH_FROM:
+            across, down = np.abs(transform.get_matrix().diagonal()[:2])
+            if width < _SMOOTH_FROM or not np.isclose(across, down, rtol=0.01):
                 attributes["style"] = "image-rendering:crisp-edges;image-rendering:pixelated"
         placed = transform + Affine2D().translate(x, y - self.height).scale(1, -1)
         matrix = " ".join(f"{value:.6g}" for value in np.ravel(placed.get_matrix()[:2], "F"))

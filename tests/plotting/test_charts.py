@@ -14,6 +14,8 @@ from PIL import Image
 from scipy import stats
 
 from bidsconn import Figure, Regions, plotting, to_edges
+from bidsconn.graphics.frames import round_ticks
+from bidsconn.plotting.panels import Panel
 from bidsconn.store.figures import to_svg
 
 RNG = np.random.default_rng(0)
@@ -258,3 +260,50 @@ def test_a_categorical_gives_the_order_of_groups():
     _, (panel,) = plotting.subplots()
     plotting.by_group(panel, [1, 2, 3, 4], groups, "FC")
     assert [label.get_text()[0] for label in panel.get_xticklabels()] == ["z", "a"]
+
+
+def test_quick_axes_draw_what_matplotlibs_do(monkeypatch):
+    def pixels():
+        figure, (small, own, names) = plotting.subplots(1, 3)
+        plotting.scatter(small, [1, 2, 9], [1e-9, 2e-9, 4e-9], "x", "y")
+        own.plot([1, 1000], [0, 1])
+        own.set(xscale="log", title="Title")
+        own.tick_params("y", labelright=True, colors="red")
+        own.get_yticklabels()[1].set_color("blue")
+        plotting.heatmap(names, np.eye(6)[::-1], regions=REGIONS)
+        figure.savefig(io.BytesIO(), format="raw", dpi=80)
+        small.set_xlim(-50, 50)
+        figure.savefig(buffer := io.BytesIO(), format="raw", dpi=80)
+        return buffer.getvalue()
+
+    quick = pixels()
+    monkeypatch.delattr(Panel, "_init_axis")
+    assert quick == pixels()
+
+
+def test_a_colour_bars_numbers_stand_beside_their_colours(panel):
+    plotting.heatmap(panel, [-5, 0, 3], cmap="viridis", vmin=-1, vmax=3, label="t")
+    panel.figure.savefig(buffer := io.BytesIO(), format="png", dpi=panel.figure.dpi)
+    image, (bar,) = np.asarray(Image.open(buffer)) / 255, panel.artists
+    for value in (0, 1, 2):
+        (text,) = [text for text in bar.findobj(Text) if text.get_text() == str(value)]
+        x, y = text.get_transform().transform((0.12, text.get_position()[1])).astype(int)
+        expected = mpl.colormaps["viridis"]((value + 1) / 4)
+        np.testing.assert_allclose(image[-y - 1, x], expected, atol=0.03)
+    assert panel.figure.bbox.contains(*bar.get_window_extent().max)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "labels"),
+    [
+        (-0.21, 0.21, "−0.2 0.0 0.2"),
+        (0, 100, "0 50 100"),
+        (0, 4.1e7, "0 2e+07 4e+07"),
+        (1.0e-8, 1.21e-8, "1e−08 1.1e−08 1.2e−08"),
+    ],
+)
+def test_ticks_are_round_and_differ(low, high, labels):
+    shares, found = zip(*round_ticks(low, high, 4), strict=True)
+    assert " ".join(found) == labels
+    values = [float(label.replace("−", "-")) for label in found]
+    np.testing.assert_allclose(low + np.array(shares) * (high - low), values, atol=1e-9 * high)
