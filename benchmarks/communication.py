@@ -1,4 +1,4 @@
-"""The measures of communication beside netneurotools, and the analysis at the paper's size."""
+"""The six measures of communication beside netneurotools."""
 
 import numpy as np
 from netneurotools import metrics
@@ -8,33 +8,7 @@ from bidsconn import Simulation
 from bidsconn.stats.graph import shortest_paths
 from bidsconn_plugins.communication import FLOW_TIME, routes, walks
 
-# Above this size, the peer's navigation is run from a few regions alone.
-WHOLE_NAVIGATION = 100
-SOURCES = 8
-
-
-class FirstSources(np.ndarray):
-    """Distances whose length is short when first asked for, which ends the peer's outer loop."""
-
-    asked = False
-
-    def __len__(self):
-        first, self.asked = not self.asked, True
-        return SOURCES if first else self.shape[0]
-
-    def __getitem__(self, key):
-        return self.plain[key]
-
-
-def peer_navigation(weights, distances):
-    """Its route lengths, NaN from the sources that were left out."""
-    if len(weights) <= WHOLE_NAVIGATION:
-        return metrics.navigation_wu(distances, weights)[2]
-    shortened = distances.view(FirstSources)
-    shortened.plain = distances
-    lengths = np.asarray(metrics.navigation_wu(shortened, weights)[2])
-    lengths[SOURCES:] = np.nan
-    return lengths
+REGIONS = 400
 
 
 def comparisons(weights, distances):
@@ -56,7 +30,7 @@ def comparisons(weights, distances):
         ),
         "Navigation": (
             lambda: routes.navigation_lengths(np.where(weights > 0, distances, np.inf), distances),
-            lambda: peer_navigation(weights, distances),
+            lambda: metrics.navigation_wu(distances, weights)[2],
         ),
         "First-passage time": (
             lambda: walks.first_passage_times(weights),
@@ -69,27 +43,25 @@ def comparisons(weights, distances):
     }
 
 
-def measure_rows(size):
-    simulation = Simulation(regions=size)
-    repeats = {100: 7, 400: 2}.get(size, 1)
+def rows():
+    simulation, seconds = Simulation(regions=REGIONS), {}
     for name, (ours, peer) in comparisons(simulation.sc(0), simulation.atlas.distances).items():
-        found, seconds = timed(ours, repeats + 1)
-        expected, peer_seconds = timed(peer, repeats)
+        found, our_seconds = timed(ours, 3)
+        expected, peer_seconds = timed(peer)
+        if peer_seconds < 2:  # so that no first call's set-up counts
+            peer_seconds = timed(peer)[1]
         compared = ~np.isnan(expected)
         np.testing.assert_allclose(found[compared], expected[compared], rtol=1e-6, atol=1e-12)
-        note = "equal to 1e-6"
-        if name == "Navigation" and size > WHOLE_NAVIGATION:
-            peer_seconds *= size / SOURCES
-            note += f"; peer scaled from {SOURCES} sources"
-        yield Row(f"{name}, {size:,} regions", seconds, "netneurotools", peer_seconds, 2, note=note)
-
-
-def rows():
-    for size in (100, 400, 1000):
-        yield from measure_rows(size)
-    cohort = Simulation(subjects=55, regions=625, volumes=210).cohort(nprocs=1)
+        seconds[name] = our_seconds, peer_seconds
+    ratios = {name: peer / ours for name, (ours, peer) in seconds.items()}
+    least, most = min(ratios, key=ratios.get), max(ratios, key=ratios.get)
+    ours, peer = np.sum(list(seconds.values()), axis=0)
+    note = (
+        f"Equal to 1e-6. The least single ratio is {ratios[least]:.1f}x ({least.lower()}), and the "
+        f"largest {ratios[most]:.0f}x ({most.lower()})."
+    )
     yield Row(
-        "communication, 55 people, 625 regions", timed(lambda: cohort.run("communication"))[1]
+        f"Six communication measures, {REGIONS} regions", ours, "netneurotools", peer, note=note
     )
 
 

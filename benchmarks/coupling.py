@@ -1,69 +1,70 @@
-"""`coupling` at the paper's size, against loops over scipy.stats with as many permutations."""
+"""`coupling` across people at the paper's size, beside vectorised SciPy with the same draws."""
 
-import resource
+from unittest.mock import patch
 
 import numpy as np
 from scipy import stats
 
 from benchmarks.timing import Row, show, timed
-from bidsconn import Simulation, to_edges
+from bidsconn import Context, Simulation, to_edges
+from bidsconn.stats import Design, dependence
+from bidsconn.stats.wiring import OwnWiring
+from bidsconn_plugins.coupling.across import coupling_across_people
 
-PERMUTATIONS = 1000
-PEER = "loops over scipy.stats"
-
-
-def within_loop(sc, fc, labels):
-    """Mean edge_r and roi_r under one relabelling."""
-    values = []
-    for weights, matrix in zip(sc, fc, strict=True):
-        moved, linked = matrix[np.ix_(labels, labels)], weights > 0
-        upper = np.triu(linked)
-        functional = (np.abs(moved) * linked).sum(axis=1)
-        values.append(
-            (
-                stats.pearsonr(weights[upper], moved[upper])[0],
-                stats.pearsonr(weights.sum(axis=1), functional)[0],
-            )
-        )
-    return np.mean(values, axis=0)
+PEOPLE, REGIONS, PERMUTATIONS = 55, 625, 1000
 
 
-def across_loop(sc, fc, order):
-    """across_roi_r under one permutation."""
-    functional = [
-        (np.abs(fc[other]) * (sc[own] > 0)).sum(axis=1) for own, other in enumerate(order)
-    ]
-    columns = zip(sc.sum(axis=1).T, np.transpose(functional), strict=True)
-    return np.mean([stats.pearsonr(x, y)[0] for x, y in columns])
+def ours(fc, sc):
+    """The result, and the (draws, edges) of each round that the edge tests really made."""
+    rounds, products = [], dependence.permuted_products
+
+    def counted(x, y, orders):
+        rounds.append((len(orders), x.shape[1]))
+        return products(x, y, orders)
+
+    with patch.object(dependence, "permuted_products", counted):
+        return coupling_across_people(fc, sc, wiring=OwnWiring()), rounds
+
+
+def peer_regions(fc, sc, orders):
+    """Each region's correlation under each order, with FC permuted before it is masked."""
+    masks, sizes = (sc != 0).astype(np.float32), np.abs(fc).astype(np.float32)
+    sums = [[*map(np.vecdot, masks, (sizes[other] for other in order))] for order in orders]
+    return stats.pearsonr(sc.sum(axis=2)[None], np.array(sums), axis=1).statistic
+
+
+def peer_edges(fc, sc, orders, rounds):
+    """Spearman's correlations, and as many draws for as many edges as in `rounds`."""
+    x, y = (stats.zscore(stats.rankdata(side, axis=0)).astype(np.float32) for side in (sc, fc))
+    for draws, edges in rounds:
+        some_x, some_y = x[:, :edges].copy(), y[:, :edges].copy()
+        np.einsum("pe,dpe->de", some_x, some_y[orders[:draws]])
+    return (x * y).mean(axis=0)
 
 
 def rows():
-    Simulation(8, 12).cohort(nprocs=1).run("coupling", permutations=19)
-    cohort = Simulation(55, 625, 210).cohort(nprocs=1, covariates="none")
-    sc, fc = np.array(list(cohort.sc)), np.array(list(cohort.fc))
-    result, seconds = timed(lambda: cohort.run("coupling", permutations=PERMUTATIONS))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    truth = Simulation(PEOPLE, REGIONS, 210)
+    sc = np.array([truth.sc(person) for person in range(PEOPLE)])
+    fc = np.array([np.corrcoef(truth.series(person).T) for person in range(PEOPLE)])
+    edges = [np.ascontiguousarray(to_edges(side)) for side in (fc, sc)]
+    (found, rounds), seconds = timed(lambda: ours(*edges), 2)
 
-    within, within_seconds = timed(lambda: within_loop(sc, fc, np.arange(625)), 2)
-    across, across_seconds = timed(lambda: across_loop(sc, fc, np.arange(55)), 2)
-    rho = to_edges(result.matrices["rho"])
-    tested = np.flatnonzero(~np.isnan(rho))
-    x, y = cohort.sc.edges[:, tested], cohort.fc.edges[:, tested]
-    some, edge_seconds = timed(lambda: [stats.spearmanr(x[:, k], y[:, k])[0] for k in range(500)])
-    x, y = stats.rankdata(x, axis=0), stats.rankdata(y, axis=0)
-    _, array_seconds = timed(lambda: stats.pearsonr(x, y[::-1], axis=0), 2)
-
-    ours = [result.summary[key] for key in ("edge_r", "roi_r", "across_roi_r")]
-    error = np.abs(np.r_[ours, rho[tested[:500]]] - np.r_[within, across, some]).max()
-    assert error < 1e-5
-    work, regions = "`coupling`, 55 people, 625 regions", within_seconds + across_seconds
-    looped = PERMUTATIONS * (regions + edge_seconds / 500 * len(tested))
-    note = f"one permutation and 500 edges timed, and scaled; agrees to {error:.0e}"
-    note += ". Within people the peer relabels regions, where ours flips one mean matrix"
-    yield Row(work, seconds, PEER, looped, 50, megabytes, note)
-    arrays = PERMUTATIONS * (regions + array_seconds)
-    note = "the same, with all edges ranked once and given to one pearsonr call; scaled"
-    yield Row(work, seconds, "vectorised scipy.stats", arrays, note=note)
+    drawn = Design(PEOPLE).permutations(PERMUTATIONS, Context().rng("people"))
+    r, region_seconds = timed(lambda: peer_regions(fc, sc, np.r_[[np.arange(PEOPLE)], drawn]))
+    tested = ~np.isnan(found.edge_rho)
+    sides = [side.compress(tested, axis=1) for side in edges]
+    rho, edge_seconds = timed(lambda: peer_edges(*sides, drawn, rounds))
+    np.testing.assert_allclose(found.edge_rho[tested], rho, atol=1e-5)
+    np.testing.assert_allclose(
+        [found.region_r, found.region_null], [r[0], r[1:].mean(0)], atol=1e-5
+    )
+    yield Row(
+        f"`coupling` across people, {PEOPLE} × {REGIONS}",
+        seconds,
+        "vectorised SciPy",
+        region_seconds + edge_seconds,
+        note="Regions and edges. The peer makes only our draws, and no p-values. Equal to 1e-5.",
+    )
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bidsconn import Cohort, Context, Simulation, Skip, to_edges
-from bidsconn.stats import Design
-from bidsconn.stats.wiring import specificity_test
+from bidsconn.stats import Design, matching
+from bidsconn.stats.wiring import pooled_specificity, specificity_test
 from bidsconn.testing.scenarios import brain_cohort
 from bidsconn_plugins.communication import harmonics, measures, models, regression, walks
 
@@ -67,7 +67,9 @@ def test_regional_fits_are_least_squares_on_the_training_people():
         [regression.correlations(np.array([*map(regression.standardized, one)])) for one in raw]
     )
     folds = [(np.arange(1, 6), np.array([0])), (np.array([0]), np.arange(1, 6))]
-    scores = regression.held_out_r2(people, list(combinations(range(3), 2)), folds)
+    scores = regression.held_out_r2(
+        regression.packed(people), list(combinations(range(3), 2)), folds
+    )
     rows = raw[:, :, 0, 1:]
     rows = (rows - rows.mean(axis=2, keepdims=True)) / rows.std(axis=2, keepdims=True)
     train = np.hstack(rows[1:])
@@ -112,6 +114,51 @@ def test_a_curved_effect_of_a_covariate_is_not_taken_for_specificity():
         sc, fc = age[:, None] ** 2 + rng.normal(size=(2, 30, 40))
         p.append(specificity_test(sc @ fc.T, Design(30, age), 99, Context()).p)
     assert 0.3 < np.mean(p) < 0.7
+
+
+def test_subcohorts_are_not_taken_for_specificity():
+    rng, p = np.random.default_rng(0), []
+    families = np.arange(40) // 2
+    for _ in range(20):
+        ages, sites = rng.normal(size=(2, 40)), families % 2
+        inherited = rng.normal(size=(2, 2, 20, 30))[:, :, families]
+        sc, fc = (ages**2 + sites)[..., None] + inherited + rng.normal(size=(2, 2, 40, 30))
+        designs = [Design(40, age, sites=sites, families=families) for age in ages]
+        p.append(pooled_specificity(sc @ fc.transpose(0, 2, 1), designs, 99, Context()).p)
+    assert 0.3 < np.mean(p) < 0.7
+
+
+def test_a_large_cohort_gives_the_same_scores_and_finds_the_person(result, monkeypatch):
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 6)
+    monkeypatch.setattr(models, "KEPT_MODES_BYTES", 5 * 4 * 24**2)
+    monkeypatch.setattr(models, "EDGES_AT_ONCE", 20)
+    large = run()
+    found, expected = (one.tables["participants"].frame.iloc[:, 1:] for one in (large, result))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert large.summary["specificity"] == pytest.approx(result.summary["specificity"], rel=0.1)
+    assert large.summary["specificity_p"] < 0.02
+    assert "pooled 2 subcohorts" in large.methods and "pooled" not in result.methods
+
+
+def test_own_and_other_matches_are_plain_correlations(result):
+    predictors, name = regression.Predictors(None, 2.5), result.summary["specificity_predictor"]
+    sc = [to_edges(predictors.compute(name, measures.Network(matrix))) for matrix in SC]
+    r = np.corrcoef(sc, [to_edges(np.corrcoef(series.T)) for series in SERIES])[:12, 12:]
+    table = result.tables["participants"].frame
+    np.testing.assert_allclose(table["r_own"], r.diagonal(), atol=1e-6)
+    np.testing.assert_allclose(table["r_other"], (r.sum(axis=0) - r.diagonal()) / 11, atol=1e-6)
+
+
+@pytest.mark.parametrize("time", [1e-6, 2.5, 1000])
+@pytest.mark.parametrize("bridge", [1, 1e-7, 0])
+def test_walks_from_a_rounded_spectrum_are_those_without_one(time, bridge):
+    halves = np.arange(24) < 12
+    sc = SC[0] * np.where(halves == halves[:, None], 1, bridge)
+    sc[3], sc[:, 3] = 1e-4 * sc[3], 1e-4 * sc[:, 3]
+    network = measures.Network(sc)
+    rounded = tuple(part.astype(np.float32) for part in network.spectrum)
+    for walk in (network.first_passage, lambda modes=None: network.flow_graph(time, modes)):
+        np.testing.assert_allclose(walk(rounded), walk(), atol=1e-4 * walk().max())
 
 
 def test_without_coordinates_or_enough_people_parts_are_null():

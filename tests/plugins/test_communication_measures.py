@@ -65,6 +65,16 @@ def test_shortest_paths_that_tie_all_count():
     np.testing.assert_allclose(bits(ring + ring.T)[0], [0, 1, 1, 1])
 
 
+def test_search_information_sums_over_the_tied_paths_of_whole_numbers():
+    weights = np.ceil(2 * WEIGHTS / WEIGHTS.max())
+    costs, steps = routes.edge_costs(weights), weights / weights.sum(axis=1, keepdims=True)
+    lengths = dijkstra(costs)
+    for target, found in enumerate(bits(weights).T):
+        onward = steps * np.isclose(costs + lengths[target], lengths[target, :, None])
+        chances = np.linalg.solve(np.eye(24) - onward, np.eye(24)[target])
+        np.testing.assert_allclose(2**-found, chances)
+
+
 def test_navigation_is_the_greedy_walk():
     costs, expected = routes.edge_costs(WEIGHTS), np.zeros((24, 24))
     for source, target in np.ndindex(24, 24):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bidsconn.stats.descriptive import FLAT
 from bidsconn_plugins.communication.walks import laplacian_spectrum
 
 
@@ -63,36 +64,42 @@ def structural_decoupling(
     """
     if modes is None:
         _, modes = laplacian_spectrum(sc)
-    covariance = modes.T @ correlation @ modes
-    energy = covariance.diagonal()
+    return decoupling_of(modes, correlation @ modes, sc.sum(axis=1) > 0)
+
+
+def decoupling_of(modes: np.ndarray, product: np.ndarray, linked: np.ndarray) -> Decoupling:
+    """`structural_decoupling`, from the `product` of the correlations and the modes.
+
+    Only `linked` regions get one: an isolated region's mode may mix with others of its eigenvalue.
+    """
+    terms = modes * product
+    energy = terms.sum(axis=0)
     area = np.cumsum(energy) - (energy[0] + energy) / 2
     cut = min(int((area >= area[-1] / 2).argmax()) + 1, len(energy) - 1)
-    rough, smooth = slice(cut, None), slice(cut)
-    # An isolated region's mode may mix with others of the same eigenvalue.
-    linked = sc.sum(axis=1) > 0
-
-    def power(half: slice) -> np.ndarray:
-        return np.einsum("ik,ik->i", modes[:, half] @ covariance[half, half], modes[:, half])
-
-    def null_power(half: slice) -> np.ndarray:
-        return modes[:, half] ** 2 @ energy[half]
-
-    return Decoupling(
-        observed=_log_norm_ratio(power(rough), power(smooth), linked),
-        null=_log_norm_ratio(null_power(rough), null_power(smooth), linked),
-    )
+    low = modes[:, :cut]
+    smooth = np.vecdot(low @ (low.T @ product[:, :cut]), low)
+    # The rough part is the series less the smooth part, whose modes are the fewer.
+    rough = terms[:, cut:].sum(axis=1) - terms[:, :cut].sum(axis=1) + smooth
+    null = modes[:, cut:] ** 2 @ energy[cut:], low**2 @ energy[:cut]
+    return Decoupling(_log_norm_ratio(rough, smooth, linked), _log_norm_ratio(*null, linked))
 
 
 def _log_norm_ratio(rough: np.ndarray, smooth: np.ndarray, linked: np.ndarray) -> np.ndarray:
-    reached = linked & (np.minimum(rough, smooth) > 1e-16)
+    reached = linked & (rough > 1e-13) & (smooth > 1e-16)  # a difference has more rounding
     return np.log2(np.divide(rough, smooth, out=np.full(len(rough), np.nan), where=reached)) / 2
 
 
-def mode_weights(modes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """uₖᵀ M uₖ for each mode: the least-squares weights of `synthesize`."""
-    return np.einsum("ik,ik->k", modes, matrix @ modes)
+def mode_weights(modes: np.ndarray, product: np.ndarray, fc: np.ndarray) -> np.ndarray:
+    """uₖᵀ M uₖ for each mode: the least-squares weights of `synthesize`.
+
+    M is the edges `fc`, standardised. `product` is their matrix, with a diagonal of 1, times the
+    modes, as the decoupling index needs it too.
+    """
+    mean, norm = fc.mean(), fc.std() * np.sqrt(2 * len(fc))
+    centred = np.einsum("ik,ik->k", modes, product) - 1 - mean * (modes.sum(axis=0) ** 2 - 1)
+    return centred / (norm if norm > FLAT * len(modes) * abs(mean) else np.inf)
 
 
 def synthesize(modes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Σₖ gₖ uₖ uₖᵀ."""
-    return (modes * weights) @ modes.T
+    return (modes * weights.astype(modes.dtype)) @ modes.T

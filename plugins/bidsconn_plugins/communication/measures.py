@@ -52,14 +52,14 @@ class Network:
         bits = routes.search_information(self.weights, self._costs, self._lengths)
         return _reciprocal(1 + (bits + bits.T) / 2)
 
-    def navigation(self, distances: np.ndarray) -> np.ndarray:
+    def navigation(self, distances: np.ndarray | routes.Nearness) -> np.ndarray:
         """The mean over the two directions of 1 / the route's length; either may fail alone."""
         efficiency = _reciprocal(routes.navigation_lengths(self._costs, distances))
         return (efficiency + efficiency.T) / 2
 
-    def first_passage(self) -> np.ndarray:
+    def first_passage(self, spectrum: walks.Spectrum | None = None) -> np.ndarray:
         """1 / the mean time of the two directions."""
-        times = walks.first_passage_times(self.weights)
+        times = walks.first_passage_times(self.weights, spectrum)
         return _reciprocal((times + times.T) / 2)
 
     def flow_graph(self, time: float, spectrum: walks.Spectrum | None = None) -> np.ndarray:
@@ -103,6 +103,7 @@ def flowgraph(sc: np.ndarray, options: FlowOptions) -> np.ndarray:
 
 
 def _reciprocal(costs: np.ndarray) -> np.ndarray:
-    strengths = np.divide(1, costs, out=np.zeros(costs.shape), where=costs > 0)
+    with np.errstate(divide="ignore"):
+        strengths = 1 / costs  # only the diagonal costs nothing
     np.fill_diagonal(strengths, 0)
     return strengths

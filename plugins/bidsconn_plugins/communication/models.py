@@ -1,6 +1,7 @@
 """Fits every model of FC, and scores it on held-out people.
 
-It takes two passes over the people. Each keeps a few numbers per person and region, and no matrix.
+It takes two passes over the people. Each keeps a few numbers per person and region. The first hands
+on as many people's eigenmodes as fit in memory, since finding those is the dearest step.
 """
 
 from __future__ import annotations
@@ -8,22 +9,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from bidsconn import Context, Regions, Skip, as_edges, some, to_edges, to_matrix
 from bidsconn.stats import Design, PermutationTest
-from bidsconn.stats.wiring import OwnWiring, specificity_test, wiring_test
+from bidsconn.stats.matching import subcohorts
+from bidsconn.stats.wiring import OwnWiring, pooled_specificity, wiring_test
 from bidsconn_plugins.communication import Options, harmonics, regression
 from bidsconn_plugins.communication.measures import Network
 from bidsconn_plugins.communication.nulls import TemplateTests, template_tests
 from bidsconn_plugins.communication.regression import Predictors, standardized
+from bidsconn_plugins.communication.walks import Spectrum
 
 MULTILINEAR = ("distance", "shortestpath", "communicability")
 LEAST_REGIONS = 6
-# People whose predictors are multiplied with everyone's FC at a time.
-PEOPLE_AT_ONCE = 64
+KEPT_MODES_BYTES = 2**30
+EDGES_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,10 @@ class Specificity:
     ----------
     predictor : str
         The predictor that stands for SC.
-    matches : array of shape (n_people, n_people)
-        The correlation of each row's predictor with each column's FC.
+    r_own, r_other : arrays of shape (n_people,)
+        The correlation of each person's FC with their own predictor, and its mean with others'.
+    subcohorts : int
+        The number of parts of a large cohort, within which people were adjusted and permuted.
     ungated : PermutationTest
         The adjusted lead of the diagonal, by itself. Report `test`.
     wiring : OwnWiring
@@ -43,7 +49,9 @@ class Specificity:
     """
 
     predictor: str
-    matches: np.ndarray
+    r_own: np.ndarray
+    r_other: np.ndarray
+    subcohorts: int
     ungated: PermutationTest
     wiring: OwnWiring
 
@@ -51,16 +59,6 @@ class Specificity:
     def test(self) -> PermutationTest:
         """The lead, with the larger of its own p-value and that of `wiring`."""
         return self.wiring.gate_test(self.ungated)
-
-    @property
-    def r_own(self) -> np.ndarray:
-        """Each person's match with their own SC."""
-        return self.matches.diagonal()
-
-    @property
-    def r_other(self) -> np.ndarray:
-        """Their mean match with other people's."""
-        return (self.matches.sum(axis=0) - self.r_own) / (len(self.matches) - 1)
 
 
 @dataclass(frozen=True)
@@ -151,10 +149,10 @@ def communication_models(
     >>> bool(fit.r2["best"][:, 0].mean() > fit.r2["distance"][:, 0].mean())
     True
     """
-    sc = as_edges(sc)
+    is_pearson, sc = pearson is fc, as_edges(sc)
     fc = as_edges(fc, like=sc)
     if pearson is not None:
-        pearson = as_edges(pearson, like=sc)
+        pearson = fc if is_pearson else as_edges(pearson, like=sc)
     check_sc(sc, [f"person {person}" for person in range(len(sc))])
     regions = regions or Regions.numbered(len(to_matrix(sc[0])))
     design = design or Design(len(sc))
@@ -163,7 +161,8 @@ def communication_models(
     predictors = Predictors(regions.distances, flow_time)
     names = predictors.names
     structural = range(len(predictors.structural))
-    own = _fit_own(fc, sc, pearson, predictors, context)
+    modelled = [name for name in names if name in (*predictors.structural, *MULTILINEAR)]
+    own = _fit_own(fc, sc, pearson, predictors, modelled, context)
     if not own.means[structural].any():
         raise Skip("SC is the same between all regions", "Check the matrices.")
 
@@ -171,18 +170,16 @@ def communication_models(
     splits = design.folds(n_folds, context.rng("communication", "folds"))
     singles = list(combinations(structural, 1))
     pairs = list(combinations(structural, 2))
-    multilinear = [names.index(name) for name in MULTILINEAR if name in names]
-    r2 = {
-        name: own.correlations[:, :, column, -1].astype(float) ** 2
-        for column, name in enumerate(names)
-    }
+    multilinear = [modelled.index(name) for name in MULTILINEAR if name in modelled]
+    r2 = dict(zip(names, own.r2.transpose(2, 0, 1), strict=True))
     r2["best"] = regression.held_out_r2(own.correlations, singles, splits)
     r2["pair"] = regression.held_out_r2(own.correlations, pairs, splits)
     r2["multilinear"] = regression.held_out_r2(own.correlations, [multilinear], splits)
 
     # This choice does not depend on whose FC is whose, so it leaves the permutation test exact.
-    chosen = names[(own.means[structural] @ own.means[-1]).argmax()]
-    others = _fit_others(fc, sc, predictors, chosen, own.mode_weights, splits, context)
+    chosen = int((own.means[structural] @ own.means[-1]).argmax())
+    parts = subcohorts(design, sc, context.rng("subcohorts"))
+    others = _fit_others(fc, sc, predictors, chosen, own, splits, parts, context)
     r2["eigenmodes"] = others.eigenmodes
     r2["group_mean"] = others.group_mean
 
@@ -196,10 +193,13 @@ def communication_models(
         permutations,
         context.rng("communication", "flips"),
     )
+    designs = [design.take(people) for people in parts]
     specificity = Specificity(
-        predictor=chosen,
-        matches=others.matches,
-        ungated=specificity_test(others.matches, design, permutations, context),
+        predictor=names[chosen],
+        r_own=others.r_own,
+        r_other=(len(sc) * others.r_mean - others.r_own) / (len(sc) - 1),
+        subcohorts=len(parts),
+        ungated=pooled_specificity(others.matches, designs, permutations, context),
         wiring=wiring or wiring_test(sc, fc, design, context),
     )
     everyone = own.correlations.mean(axis=0, dtype=float)
@@ -235,9 +235,11 @@ def check_sc(sc: np.ndarray, ids: Sequence[str]) -> None:
 class _Own(NamedTuple):
     """The first pass. Its variables are the predictors and then FC, all `standardized`."""
 
-    correlations: np.ndarray  # (n_people, 1 + n_regions, n_variables, n_variables)
+    r2: np.ndarray  # (n_people, 1 + n_regions, n_predictors)
+    correlations: np.ndarray  # (n_people, 1 + n_regions, ...): `packed`, of the modelled variables
     mode_weights: np.ndarray  # (n_people, n_regions)
     decoupling: np.ndarray  # (n_people, 2, n_regions): the index and its null
+    spectra: list[Spectrum]  # of the first people, in single precision
     means: np.ndarray  # (n_variables, n_edges)
 
 
@@ -246,91 +248,110 @@ def _fit_own(
     sc: np.ndarray,
     pearson: np.ndarray | None,
     predictors: Predictors,
+    modelled: list[str],
     context: Context,
 ) -> _Own:
     """Correlate each person's FC with their own predictors, and express it in their eigenmodes."""
-    n_regions = len(to_matrix(sc[0]))
-    n_variables = len(predictors.names) + 1
+    names, (n_people, size) = predictors.names, (len(sc), len(to_matrix(sc[0])))
+    columns = np.array([*map(names.index, modelled), -1])
+    n_pairs = len(columns) * (len(columns) + 1) // 2
+    # Threads fill these in place, as joining their parts would double the memory.
+    r2 = np.empty((n_people, 1 + size, len(names)))
+    correlations = np.empty((n_people, 1 + size, n_pairs), np.float32)
+    weights, decoupling = np.empty((n_people, size)), np.full((n_people, 2, size), np.nan)
+    n_kept = min(n_people, KEPT_MODES_BYTES // (4 * size**2))
+    eigenvalues = np.empty((n_kept, size), np.float32)
+    eigenmodes = np.empty((n_kept, size, size), np.float32)
 
-    def fit(people: np.ndarray) -> _Own:
-        variables = np.empty((n_variables, n_regions, n_regions))
-        total = np.zeros_like(variables)
-        correlations = np.empty((len(people), 1 + n_regions, n_variables, n_variables), np.float32)
-        weights = np.empty((len(people), n_regions))
-        decoupling = np.full((len(people), 2, n_regions), np.nan)
-        for row, person in enumerate(people):
-            network = Network(to_matrix(sc[person]))
-            for column, name in enumerate(predictors.names):
-                variables[column] = predictors.compute(name, network)
-            variables[-1] = standardized(to_matrix(fc[person]))
+    def fit(people: np.ndarray) -> np.ndarray:
+        variables, total = np.zeros((2, len(names) + 1, size, size))
+        for name, matrix in predictors.geometry.items():
+            variables[names.index(name)] = matrix
+        for person in people:
+            network, functional = Network(to_matrix(sc[person])), to_matrix(fc[person], 1)
+            values, modes = network.spectrum
+            # Single precision halves the time of the walks.
+            network.spectrum = values.astype(np.float32), modes.astype(np.float32)
+            for name, matrix in zip(names, variables, strict=False):
+                if name not in predictors.geometry:
+                    predictors.compute(name, network, matrix)
+            standardized(functional, variables[-1])
             total += variables
-            correlations[row] = regression.correlations(variables)
-            _, modes = network.spectrum
-            weights[row] = harmonics.mode_weights(modes, variables[-1])
+            r = regression.correlations(variables)
+            r2[person] = r[:, :-1, -1] ** 2
+            correlations[person] = regression.packed(r[:, columns[:, None], columns])
+            product = functional @ modes
+            weights[person] = harmonics.mode_weights(modes, product, fc[person])
             if pearson is not None:
-                decoupling[row] = harmonics.structural_decoupling(
-                    to_matrix(pearson[person], 1), network.weights, modes=modes
-                )
-        return _Own(correlations, weights, decoupling, to_edges(total) / len(sc))
+                if pearson is not fc:
+                    product = to_matrix(pearson[person], 1) @ modes
+                linked = network.weights.any(axis=1)
+                decoupling[person] = harmonics.decoupling_of(modes, product, linked)
+            if person < n_kept:
+                eigenvalues[person], eigenmodes[person] = network.spectrum
+        return np.array([to_edges(matrix) for matrix in total])
 
-    parts = context.map_chunks(fit, len(sc), "communication: predictors")
-    return _Own(
-        correlations=np.concatenate([part.correlations for part in parts]),
-        mode_weights=np.concatenate([part.mode_weights for part in parts]),
-        decoupling=np.concatenate([part.decoupling for part in parts]),
-        means=np.sum([part.means for part in parts], axis=0),
-    )
+    means = sum(context.map_chunks(fit, n_people, "communication: predictors")) / n_people
+    spectra = list(zip(eigenvalues, eigenmodes, strict=True))
+    return _Own(r2, correlations, weights, decoupling, spectra, np.asarray(means))
 
 
 class _Others(NamedTuple):
-    """The second pass: two models' (n_people, 1 + n_regions) R², and `Specificity.matches`."""
+    """The second pass. Its correlations are those of FC with the chosen predictor."""
 
-    eigenmodes: np.ndarray
-    group_mean: np.ndarray
-    matches: np.ndarray
+    eigenmodes: np.ndarray  # (n_people, 1 + n_regions): R²
+    group_mean: np.ndarray  # the same
+    r_own: np.ndarray  # (n_people,)
+    r_mean: np.ndarray  # (n_people,): the mean with everyone's predictor
+    matches: list[np.ndarray]  # per subcohort, each row's predictor with each column's FC
 
 
 def _fit_others(
     fc: np.ndarray,
     sc: np.ndarray,
     predictors: Predictors,
-    chosen: str,
-    mode_weights: np.ndarray,
+    chosen: int,
+    own: _Own,
     splits: Sequence[tuple[np.ndarray, np.ndarray]],
+    parts: Sequence[np.ndarray],
     context: Context,
 ) -> _Others:
     """Compare each person's FC with what other people give: mode weights, mean FC and `chosen`."""
-    fold_of = np.empty(len(sc), int)
-    fold_weights, fold_means = [], []
+    fold_of, shares = np.empty(len(sc), int), np.zeros((len(splits), len(sc)))
     for fold, (train, test) in enumerate(splits):
-        fold_of[test] = fold
-        fold_weights.append(mode_weights[train].mean(axis=0))
-        # A product, as indexing would copy edges that may be memory-mapped.
-        shares = np.bincount(train, minlength=len(fc)) / len(train)
-        fold_means.append(standardized(to_matrix(shares @ fc)))
+        fold_of[test], shares[fold, train] = fold, 1 / len(train)
+    fold_weights = shares @ own.mode_weights
+    fold_means = [standardized(to_matrix(edges)) for edges in shares @ fc]
     # A predictor's edges are centred and have the norm √½, so these turn products into r.
     norms = np.array([edges.std() for edges in fc]) * np.sqrt(fc.shape[1] / 2)
     norms[norms == 0] = 1
+    r2, r_own = np.empty((2, *own.r2.shape[:2])), np.empty(len(sc))
 
-    def fit(people: np.ndarray) -> _Others:
-        eigenmodes, group_mean, chosen_edges = [], [], []
-        for person in people:
-            network = Network(to_matrix(sc[person]))
-            _, modes = network.spectrum
-            fold = fold_of[person]
-            mapped = standardized(harmonics.synthesize(modes, fold_weights[fold]))
-            own_fc = standardized(to_matrix(fc[person]))
-            r = regression.correlations(np.array([mapped, fold_means[fold], own_fc]))
-            eigenmodes.append(r[:, 0, -1] ** 2)
-            group_mean.append(r[:, 1, -1] ** 2)
-            chosen_edges.append(to_edges(predictors.compute(chosen, network)))
-        matches = np.array(chosen_edges) @ fc.T / norms
-        return _Others(np.array(eigenmodes), np.array(group_mean), matches)
+    def match(people: np.ndarray) -> np.ndarray:
+        predicted = np.empty((len(people), fc.shape[1]), np.float32)
 
-    description = "communication: held-out people"
-    parts = context.map_chunks(fit, len(sc), description, max_size=PEOPLE_AT_ONCE)
-    return _Others(
-        eigenmodes=np.concatenate([part.eigenmodes for part in parts]),
-        group_mean=np.concatenate([part.group_mean for part in parts]),
-        matches=np.concatenate([part.matches for part in parts]),
-    )
+        def fit(rows: np.ndarray) -> None:
+            variables = np.empty((3, *fold_means[0].shape))
+            for row, person in zip(rows, people[rows], strict=True):
+                network, fold = Network(to_matrix(sc[person])), fold_of[person]
+                if person < len(own.spectra):
+                    network.spectrum = own.spectra[person]
+                variables[0] = harmonics.synthesize(network.spectrum[1], fold_weights[fold])
+                variables[1], variables[2] = fold_means[fold], to_matrix(fc[person])
+                for matrix in variables[::2]:
+                    standardized(matrix, matrix)
+                r2[:, person] = regression.correlations(variables)[:, :-1, -1].T ** 2
+                predicted[row] = to_edges(predictors.compute(predictors.names[chosen], network))
+
+        def multiply(blocks: np.ndarray) -> np.ndarray:
+            slices = [slice(start, start + EDGES_AT_ONCE) for start in blocks * EDGES_AT_ONCE]
+            return np.asarray(sum(predicted[:, some] @ fc[people, some].T for some in slices))
+
+        context.map_chunks(fit, len(people), "communication: held-out people")
+        products = context.map_chunks(multiply, ceil(fc.shape[1] / EDGES_AT_ONCE))
+        matches = np.sum(products, axis=0) / norms[people]
+        r_own[people] = matches.diagonal()
+        return matches
+
+    matches = [match(people) for people in parts]
+    return _Others(r2[0], r2[1], r_own, fc @ own.means[chosen] / norms, matches)

@@ -80,12 +80,12 @@ def template_tests(
     by_distance = Network(to_matrix(np.maximum(geometry.trend(mean_sc), 0)))
     controls = [to_edges(predictors.compute(name, by_distance)) for name in predictors.structural]
 
-    def draw(hubs: bool) -> np.ndarray:
-        """|r| of each predictor with FC, as (n_nulls, 1 + n_draws, n_predictors)."""
+    def draw(hubs: bool, some: slice = slice(None)) -> np.ndarray:
+        """|r| of some predictors with FC, as (n_nulls, 1 + n_draws, n_predictors)."""
         shifts = chance_shifts(
-            patterns, fc, geometry, permutations, rng, controls=controls, hubs=hubs
+            patterns[some], fc, geometry, permutations, rng, controls=controls, hubs=hubs
         )
-        return np.abs(observed + shifts)
+        return np.abs(observed[some] + shifts)
 
     def test_best(nulls: np.ndarray) -> PermutationTest:
         """The max-statistic test: the best predictor is chosen anew in every draw."""
@@ -95,7 +95,7 @@ def template_tests(
     nulls = draw(hubs=len(families) < PEOPLE_TO_AVERAGE)
     best = test_best(nulls)
     comparisons = _compare(r2, nulls, families, rng)
-    on_hubs = rests_on_hubs(best, lambda: test_best(draw(hubs=True)))
+    on_hubs = rests_on_hubs(best, lambda: test_best(draw(hubs=True, some=structural)))
     return TemplateTests(best, on_hubs, comparisons)
 
 

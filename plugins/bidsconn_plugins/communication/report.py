@@ -318,6 +318,11 @@ def methods(cohort: Cohort, fit: CommunicationFit, options: Options) -> str:
             wiring.METHODS,
             design.describe(),
         ]
+        if fit.specificity.subcohorts > 1:
+            sentences.append(
+                f"As the cohort was large, both tests pooled {fit.specificity.subcohorts} "
+                "subcohorts, each adjusted and permuted on its own."
+            )
         if design.dof < design.n - 1:
             squares = ""
             if design.with_squares().dof < design.dof:

@@ -2,12 +2,34 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bidsconn import jit
 
 # Path lengths that agree this closely are a tie.
 TIE = 1e-12
+# In the place of the one edge that begins a shortest path.
+NO_EDGE, SEVERAL_EDGES = -1, -2
+
+
+class Nearness(NamedTuple):
+    """For each target, the regions from the nearest to the farthest; and each region's place there.
+
+    These have the shapes (targets, 1 + regions), ending in -1, and (regions, targets).
+    """
+
+    order: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, distances: np.ndarray) -> Nearness:
+        """From the (n_regions, n_regions) Euclidean distances."""
+        size, order = len(distances), distances.argsort(axis=1, kind="stable")
+        places = np.empty((size, size), np.int16)  # small integers are compared many at a time
+        places[order, np.arange(size)[:, None]] = np.arange(size)
+        return cls(np.c_[order, np.full(size, -1)], places)
 
 
 def edge_costs(weights: np.ndarray) -> np.ndarray:
@@ -23,7 +45,8 @@ def edge_costs(weights: np.ndarray) -> np.ndarray:
     array of shape (n_regions, n_regions)
         1 / weight, and infinite where there is no edge.
     """
-    return np.divide(1, weights, out=np.full(weights.shape, np.inf), where=weights > 0)
+    with np.errstate(divide="ignore"):
+        return 1 / np.abs(weights)  # -0.0 is no edge either
 
 
 def search_information(weights: np.ndarray, costs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -51,25 +74,36 @@ def search_information(weights: np.ndarray, costs: np.ndarray, lengths: np.ndarr
     network communication. PNAS, 111, 833-838.
     """
     # Only an edge that is itself a shortest path can lie on one.
-    rows, columns = np.nonzero((weights > 0) & (costs <= lengths * (1 + TIE)))
-    starts = np.searchsorted(rows, np.arange(len(weights) + 1))
+    size = len(weights)
+    rows, columns = np.divmod(np.flatnonzero((weights > 0) & (costs <= lengths * (1 + TIE))), size)
+    edges = np.searchsorted(rows, np.arange(size + 1)), columns, costs[rows, columns]
     steps = weights[rows, columns] / weights.sum(axis=1)[rows]
-    chances = _path_chances(
-        starts, columns.copy(), costs[rows, columns], steps, lengths, lengths.argsort()
-    )
+    first_edges, chances = np.full((size, size), NO_EDGE, np.int32), np.eye(size)
+    _add_chances(*edges, steps, lengths, _nearest_first(lengths), first_edges, chances)
     with np.errstate(divide="ignore"):
         return -np.log2(chances.T)
 
 
-def navigation_lengths(costs: np.ndarray, distances: np.ndarray) -> np.ndarray:
+def _nearest_first(lengths: np.ndarray) -> np.ndarray:
+    """``lengths.argsort()`` but for near ties, in a quarter of the time.
+
+    The bits of positive floats sort as integers do, and their lowest can carry the column.
+    """
+    low = (1 << len(lengths).bit_length()) - 1
+    keys = np.ascontiguousarray(lengths, float).view(np.int64) & ~low | np.arange(len(lengths))
+    keys.sort()
+    return keys & low
+
+
+def navigation_lengths(costs: np.ndarray, distances: np.ndarray | Nearness) -> np.ndarray:
     """Route greedily: always step to the neighbour that is nearest in space to the target.
 
     Parameters
     ----------
     costs : array of shape (n_regions, n_regions)
         The cost of each edge, as from `edge_costs`.
-    distances : array of shape (n_regions, n_regions)
-        The Euclidean distances between regions.
+    distances : array of shape (n_regions, n_regions), or Nearness
+        The Euclidean distances between regions. Many people can share their `Nearness`.
 
     Returns
     -------
@@ -80,73 +114,78 @@ def navigation_lengths(costs: np.ndarray, distances: np.ndarray) -> np.ndarray:
     ----------
     Seguin, van den Heuvel and Zalesky (2018). Navigation of brain networks. PNAS, 115, 6297-6302.
     """
+    order, places = distances if isinstance(distances, Nearness) else Nearness.of(distances)
     size = len(costs)
-    nearest_first = distances.argsort(axis=1, kind="stable")
-    ranks = np.empty((size, size), np.int16)  # small integers are compared many at a time
-    ranks[nearest_first, np.arange(size)[:, None]] = np.arange(size)
-    places = _least_ranks(costs, ranks).T
-    hops = np.take_along_axis(np.c_[nearest_first, np.full(size, -1)], places, axis=1)
-    return _route_costs(np.ascontiguousarray(hops), costs).T
+    least = np.full((size, size), size, np.int16)
+    _lower_to_neighbours(np.flatnonzero(costs < np.inf), places, least)
+    hops = order.take(least.T + (size + 1) * np.arange(size)[:, None])
+    totals = np.eye(size) - 1
+    _add_routes(hops, np.ascontiguousarray(costs, float), np.empty(size, np.int64), totals)
+    return totals.T
 
 
 @jit
-def _path_chances(
+def _add_chances(
     starts: np.ndarray,
     neighbours: np.ndarray,
     costs: np.ndarray,
     steps: np.ndarray,
     lengths: np.ndarray,
     nearest_first: np.ndarray,
-) -> np.ndarray:
-    """Per target and source, the chance of staying on shortest paths; nearer sources come first."""
-    chances = np.zeros(lengths.shape)
-    for target in range(len(lengths)):
-        chance, left = chances[target], lengths[target]
-        chance[target] = 1
-        for node in nearest_first[target, 1:]:
-            bound = left[node] * (1 + TIE)
-            total = 0.0
+    first_edges: np.ndarray,
+    chances: np.ndarray,
+) -> None:
+    """Per target and source, the chance of staying on shortest paths; nearer sources come first.
+
+    Mostly one edge alone begins such a path. Those are found first, for all targets at once.
+    """
+    size = len(lengths)
+    for node in range(size):
+        for edge in range(starts[node], starts[node + 1]):
+            other, cost = neighbours[edge], costs[edge]
+            for target in range(size):
+                known = first_edges[node, target]
+                found = edge if known == NO_EDGE else SEVERAL_EDGES
+                begins = cost + lengths[other, target] <= lengths[node, target] * (1 + TIE)
+                first_edges[node, target] = found if begins else known
+    for target in range(size):
+        for place in range(1, size):
+            node = nearest_first[target, place]
+            edge = first_edges[node, target]
+            if edge >= 0:
+                chances[target, node] = steps[edge] * chances[target, neighbours[edge]]
+                continue
             for edge in range(starts[node], starts[node + 1]):
                 other = neighbours[edge]
-                onward = steps[edge] * chance[other]
-                total += onward if costs[edge] + left[other] <= bound else 0.0
-            chance[node] = total
-    return chances
+                if costs[edge] + lengths[target, other] <= lengths[target, node] * (1 + TIE):
+                    chances[target, node] += steps[edge] * chances[target, other]
 
 
 @jit
-def _least_ranks(costs: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Per region and target, the least rank among its neighbours; `size` if it has none."""
-    size = len(costs)
-    least = np.full((size, size), size, np.int16)
-    for node in range(size):
-        row = least[node]
-        for other in range(size):
-            if costs[node, other] < np.inf:
-                onward = ranks[other]
-                for target in range(size):
-                    row[target] = min(row[target], onward[target])
-    return least
+def _lower_to_neighbours(links: np.ndarray, places: np.ndarray, least: np.ndarray) -> None:
+    """Per region and target, the least place among its neighbours. `links` are flat positions."""
+    size = len(places)
+    for link in range(len(links)):
+        node, other = links[link] // size, links[link] % size
+        for target in range(size):
+            known, onward = least[node, target], places[other, target]
+            least[node, target] = onward if onward < known else known
 
 
 @jit
-def _route_costs(hops: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Per target and source, the cost of following `hops`. Each region is walked from once."""
-    size = len(costs)
-    totals = np.full((size, size), -1.0)  # negative until visited
-    trail = np.empty(size, np.int64)
-    for target in range(size):
-        total, hop = totals[target], hops[target]
-        total[target] = 0
-        for source in range(size):
+def _add_routes(hops: np.ndarray, costs: np.ndarray, trail: np.ndarray, totals: np.ndarray) -> None:
+    """Per target and source, the cost of following `hops`. `totals` is negative until visited."""
+    for target in range(len(costs)):
+        for source in range(len(costs)):
             node, depth = source, 0
-            while total[node] < 0:
-                total[node] = np.inf  # stands if the walk comes back here, or cannot leave
-                if hop[node] >= 0:
+            while totals[target, node] < 0:
+                totals[target, node] = np.inf  # stands if the walk comes back, or cannot leave
+                if hops[target, node] >= 0:
                     trail[depth] = node
-                    node = hop[node]
+                    node = hops[target, node]
                     depth += 1
-            for place in range(depth - 1, -1, -1):
-                node = trail[place]
-                total[node] = costs[node, hop[node]] + total[hop[node]]
-    return totals
+            while depth:
+                depth -= 1
+                before = trail[depth]
+                totals[target, before] = costs[before, node] + totals[target, node]
+                node = before

@@ -11,6 +11,10 @@ from bidsconn.stats.graph import eigenmodes
 # The eigenvalues and eigenvectors of the normalised Laplacian. Where they are at hand, they make
 # walks much quicker, at the price of rounding noise in the place of zeros.
 Spectrum = tuple[np.ndarray, np.ndarray]
+# A second eigenvalue below this means a graph in parts, or so nearly that rounding would show.
+LEAST_GAP = 1e-3
+# In less time so few walkers have moved that the rounding of a spectrum would hide them.
+LEAST_TIME = 0.1
 
 
 def normalized(weights: np.ndarray) -> np.ndarray:
@@ -89,13 +93,15 @@ def flow_graph(weights: np.ndarray, time: float, spectrum: Spectrum | None = Non
     return _diffuse(weights, time, spectrum) * np.outer(root, root)
 
 
-def first_passage_times(weights: np.ndarray) -> np.ndarray:
+def first_passage_times(weights: np.ndarray, spectrum: Spectrum | None = None) -> np.ndarray:
     """Give a random walker's mean first-passage times.
 
     Parameters
     ----------
     weights : array of shape (n_regions, n_regions)
         SC: symmetric, never negative, and with a zero diagonal.
+    spectrum : Spectrum, optional
+        From `laplacian_spectrum`, if it is at hand.
 
     Returns
     -------
@@ -108,6 +114,13 @@ def first_passage_times(weights: np.ndarray) -> np.ndarray:
     >>> first_passage_times(chain)[0].round(6)
     array([0., 1., 4.])
     """
+    strength = weights.sum(axis=1)
+    if spectrum is not None and spectrum[0][1] > LEAST_GAP and strength.all():
+        eigenvalues, modes = spectrum
+        half = modes[:, 1:] * eigenvalues[1:] ** -0.5
+        half *= np.sqrt(strength.sum() / strength)[:, None]
+        green = half @ half.T
+        return green.diagonal() - green
     times = np.full(weights.shape, np.inf)
     for members in _components(weights > 0):
         if len(members) == len(weights) > 1:
@@ -143,10 +156,10 @@ def _components(linked: np.ndarray) -> Iterator[np.ndarray]:
 
 def _diffuse(weights: np.ndarray, time: float, spectrum: Spectrum | None) -> np.ndarray:
     """The heat kernel of the normalised Laplacian."""
-    if spectrum is None:
+    if spectrum is None or time < LEAST_TIME:
         return _exponential(normalized(weights), time)
     eigenvalues, modes = spectrum
-    half = modes * np.exp(-time / 2 * eigenvalues)
+    half = modes * np.exp(-float(time) / 2 * eigenvalues)
     return half @ half.T
 
 
