@@ -96,12 +96,12 @@ def path_histogram(graph: np.ndarray) -> np.ndarray:
 
     An edge is as long as the inverse of its weight. The last bin holds pairs without a path.
     """
-    size, linked = 2 * OCTAVES * BINS_PER_OCTAVE, graph > 0
-    mean_weight = graph.sum() / max(linked.sum(), 1)
-    lengths = np.divide(mean_weight, graph, where=linked, out=np.zeros_like(graph))
-    paths = to_edges(shortest_paths(lengths))
-    bins = np.clip(np.floor(BINS_PER_OCTAVE * np.log2(paths) + 0.5) + size // 2, 0, size)
-    return np.bincount(bins.astype(int), minlength=size + 1) / len(paths)
+    size, mean_weight = 2 * OCTAVES * BINS_PER_OCTAVE, graph.sum() / max((graph > 0).sum(), 1)
+    with np.errstate(divide="ignore"):
+        bins = np.log2(to_edges(shortest_paths((mean_weight or 1) / graph)))
+    bins *= BINS_PER_OCTAVE
+    bins += size // 2 + 0.5
+    return np.bincount(bins.clip(0, size, out=bins).astype(int), minlength=size + 1) / len(bins)
 
 
 # Maximum mean discrepancy (MMD). A person is a sample of (volumes, regions), and the kernel is
@@ -141,9 +141,11 @@ def exact_products(series: Sequence[np.ndarray], width: float, map_: Callable = 
     """The matrix G, from every pair of volumes. `map_` may spread the people over workers."""
     volumes = np.array([len(values) for values in series])
     starts = np.r_[0, volumes.cumsum()]
-    points = np.vstack(series) / width
     # With two more columns, one matrix product gives minus the squared distances.
-    lifted = np.c_[points, np.vecdot(points, points), np.ones(len(points))].astype(np.float32)
+    lifted = np.ones((starts[-1], series[0].shape[1] + 2), np.float32)
+    for values, rows in zip(series, np.split(lifted, starts[1:-1]), strict=True):
+        points = values / width
+        rows[:, :-2], rows[:, -2] = points, np.vecdot(points, points)
 
     def row(person: int) -> np.ndarray:
         earlier = lifted[: starts[person + 1]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ DIRECTIONS = {"fc_from_sc": "FC from SC", "sc_from_fc": "SC from FC"}
 # How the names of a mask's models end.
 MASK_SUFFIXES = {"consensus": "", "own": "_paper"}
 LEAST_TESTED, ENOUGH_TESTED = 3, 5
+# Neighbouring regions are read together, as their edges lie side by side.
+REGIONS_PER_TASK, VALUES_PER_TASK = 8, 2**26
 
 
 @dataclass(frozen=True)
@@ -175,18 +178,21 @@ def predict_strengths(
     partners, own_picks = orders.T.astype(np.uint32, "C"), every_value(*orders.T.shape)
     structural = scaled_residuals(sc_sums, adjustment)
 
-    def score(region: int) -> list[SplitScores]:
-        edges = incident[region]
-        present, functional = sc.take(edges, axis=1) > 0, fc.take(edges, axis=1)
-        by_split = scaled_residuals(
-            np.abs(functional) @ masks[:, edges].T.astype(float), adjustment
-        )
+    def score(region: int, present: np.ndarray, functional: np.ndarray) -> list[SplitScores]:
+        mask = masks.take(incident[region], axis=1).T.astype(float)
+        by_split = scaled_residuals(np.abs(functional) @ mask, adjustment)
         # For the paper's sums, FC is permuted before it is masked.
         own = scaled_residuals(own_mask_sums(present, functional, adjustment, orders).T, adjustment)
         sums = (by_split.T, partners), (own.reshape(1, -1), own_picks)
         return score_region(structural[:, region], sums, splits)
 
-    regions = context.map(score, range(len(incident)), "inference: regions", threads=True)
+    def score_block(block: np.ndarray) -> list[list[SplitScores]]:
+        present, functional = sc.take(incident[block], axis=1) > 0, fc.take(incident[block], axis=1)
+        return [score(region, present[:, k], functional[:, k]) for k, region in enumerate(block)]
+
+    size = np.clip(VALUES_PER_TASK // sc_sums.size, 1, REGIONS_PER_TASK)
+    blocks = np.split(np.arange(len(incident)), range(size, len(incident), size))
+    regions = chain(*context.map(score_block, blocks, "inference: regions", threads=True))
     scores = dict(zip(MASK_SUFFIXES, map(_joined, zip(*regions, strict=True)), strict=True))
     if np.isnan(scores["consensus"].ridge_draws[0]).all():
         raise Skip(

@@ -40,7 +40,7 @@ class Splits:
         self._members = (folds[:, None] == np.arange(folds.max() + 1)[:, None]).astype(float)
         self._counts = self._members.sum(axis=2)
         others = design.matrix[:, 1:]  # less its median, an indicator is mostly 0
-        self._terms = np.c_[np.ones(design.n), others - np.median(others, axis=0)]
+        self._terms = np.c_[np.ones(design.n), others - np.median(others, axis=0)].copy()
         self._grams = np.stack([self._by_fold(term) for term in self._terms.T], axis=1)
         # `Design.adjust`, as a map from the training sums of terms × values to the coefficients.
         to_coefficients, fits = np.linalg.pinv(self._terms, 1e-9), []
