@@ -1,15 +1,15 @@
-"""Translation: its speed beside kernel ridge, and with ``--accuracy`` its scores on NKI."""
+"""Translation's scores on NKI, beside kernel ridge and its own form for large cohorts."""
 
-import sys
+from unittest.mock import patch
 
 import numpy as np
 from scipy.io import loadmat
 from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks.cohorts import data_folder
-from benchmarks.timing import Row, show, timed
-from bidsconn import Context, Simulation, to_edges
+from bidsconn import Context, to_edges
 from bidsconn.stats import Design
+from bidsconn_plugins.translation import reduction
 from bidsconn_plugins.translation.regression import Fitted, Regression
 from bidsconn_plugins.translation.scales import PEARSON, SC, Connectomes
 from bidsconn_plugins.translation.scores import Scores
@@ -36,7 +36,10 @@ def accuracy():
     for target, problem in Regression.both_ways(**sides).items():
         source, measured = sides["sc" if target == "fc" else "fc"].scores, sides[target].scores
         for title, splits in divisions.items():
-            ours, theirs = (Scores.empty(*measured.shape) for _ in range(2))
+            # Those who are never tested get NaN.
+            tests = [test for _, test in splits]
+            sets = [rest, *tests] if len(tests) == 1 else tests
+            ours, theirs = (Scores.empty(sets, len(splits)) for _ in range(2))
             for fold, (train, test) in enumerate(splits):
                 rng = context.rng("gain", fold)
                 model = Fitted.of(problem, sides[target].moments, design, train, rng)
@@ -48,21 +51,8 @@ def accuracy():
                 print(f"{target}, {title}, {name}: rank {scores.rank:.3f}, demeaned r {r:.3f}")
 
 
-def rows():
-    Simulation(16, 8).cohort(nprocs=1).run("translation")
-    cohort = Simulation(55, 625, 210).cohort(nprocs=1, covariates="none")
-    sc, fc = cohort.sc.edges, cohort.fc.edges
-    splits = cohort.design.folds(5, np.random.default_rng(0))
-    both_ways = [(x, y, *split) for x, y in ((sc, fc), (fc, sc)) for split in splits]
-    _, peer_seconds = timed(lambda: [kernel_ridge(*problem).sum() for problem in both_ways])
-    yield Row(
-        "`translation`, 55 people, 625 regions, with 999 permutations and the stored model",
-        timed(lambda: cohort.run("translation"))[1],
-        "KernelRidge, refitted for each permutation",
-        1000 * peer_seconds,
-        note=f"another model; peer scaled from one cross-validation of {peer_seconds:.2g} s",
-    )
-
-
 if __name__ == "__main__":
-    accuracy() if "--accuracy" in sys.argv else show(rows())
+    accuracy()
+    print("In the form for large cohorts, with 64 principal components:")
+    with patch.multiple(reduction, MOST_EXACT=0, PRINCIPAL_COMPONENTS=64):
+        accuracy()

@@ -55,7 +55,9 @@ def blocks(count: int, length: int, least: int = 1) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def map_rows(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
+def map_rows(
+    function: Callable[..., np.ndarray], *arrays: np.ndarray, least: int = 1
+) -> np.ndarray:
     """Apply a function to a few rows at a time, into an array from `allocate`.
 
     Parameters
@@ -63,6 +65,8 @@ def map_rows(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.nda
     function : callable
         From the same rows of each array to as many rows of the result.
     *arrays : arrays of shape (n_rows, ...)
+    least : int
+        As for `blocks`.
 
     Returns
     -------
@@ -76,6 +80,6 @@ def map_rows(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.nda
     """
     empty = function(*(array[:0] for array in arrays))
     found = allocate((len(arrays[0]), empty.shape[1]), empty.dtype)
-    for rows in blocks(*found.shape):
+    for rows in blocks(*found.shape, least):
         found[rows] = function(*(array[rows] for array in arrays))
     return found

@@ -22,7 +22,10 @@ def rng():
 
 def run(values, design, nulls, tested=GROUPS, threshold=None):
     contrast = linear.Contrast("", tested, design.matrix)
-    return resampling.mass_test(values, [contrast], design.families, nulls, Context(), threshold)
+    families, sites = design.families, design.sites
+    return resampling.mass_test(
+        values, [contrast], families, nulls, Context(), threshold, None, sites
+    )
 
 
 def hc2(values, design):
@@ -69,8 +72,10 @@ def test_effects_are_those_of_complete_cases(rng):
     assert np.isnan([tests[key][0, 2:] for key in ("effect", "t", "p", "q", "p_max")]).all()
 
 
-def test_draws_are_refits_of_flipped_and_permuted_residuals(rng):
-    values, design = rng.normal(size=(36, 2)), Design(36, rng.normal(size=(36, 2)))
+@pytest.mark.parametrize("n_sites", [1, 3])
+def test_draws_are_refits_of_flipped_and_permuted_residuals(rng, n_sites):
+    values = rng.normal(size=(36, 2))
+    design = Design(36, rng.normal(size=(36, 2)), sites=np.arange(36) % n_sites)
     signs, orders = resampling.draw_nulls(design, 5, rng)
     residuals = design.residualize(values)
     moved = [residuals * signs[:, :, None], residuals[orders.argsort(axis=1)]]
@@ -79,6 +84,24 @@ def test_draws_are_refits_of_flipped_and_permuted_residuals(rng):
         for null in moved
     ]
     np.testing.assert_allclose(run(values, design, [signs, orders]).maxima, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("effect", [0, 0.55, 2])
+def test_stopping_changes_no_significant_result(rng, monkeypatch, effect):
+    design = Design(36, rng.normal(size=36), sites=np.arange(36) % 2, families=np.arange(36) // 2)
+    nulls, drawn = resampling.draw_nulls(design, 499, rng), set()
+    for _ in range(8):
+        values = rng.normal(size=(36, 435)) + effect * np.outer(GROUPS, np.arange(435) % 9 == 0)
+        whole = run(values, design, nulls, threshold=3.1)
+        with monkeypatch.context() as patched:
+            patched.setattr(resampling, "LEAST_TO_STOP", 0)
+            stopped = run(values, design, nulls, threshold=3.1)
+        drawn.add(stopped.maxima.shape[1])
+        for name in ("p", "q", "p_max", "p_network"):
+            passed = stopped[name] <= 0.05
+            assert stopped[name][passed] == pytest.approx(whole[name][passed], rel=0.03)
+            assert passed.sum() >= 0.9 * (whole[name] <= 0.05).sum()
+    assert min(drawn) == (499 if effect == 2 else 100)
 
 
 def test_a_small_noisy_group_does_not_inflate_the_family_wise_error(rng):

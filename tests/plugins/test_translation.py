@@ -7,9 +7,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from bidsconn import Cohort, Context, Regions, Simulation, Skip, to_edges, to_matrix
 from bidsconn.simulate.writing import write_tables
-from bidsconn.stats import Design
-from bidsconn_plugins.translation import scales
-from bidsconn_plugins.translation.baseline import Baseline, Data
+from bidsconn.stats import Design, blocks
+from bidsconn_plugins.translation import reduction, scales, validation
+from bidsconn_plugins.translation.baseline import Baseline
 from bidsconn_plugins.translation.estimator import ConnectomeTranslator
 from bidsconn_plugins.translation.scores import Scores
 from bidsconn_plugins.translation.validation import translate
@@ -45,27 +45,45 @@ def trained(tmp_path_factory):
 def test_scores_are_those_of_their_definitions():
     predicted, measured = np.random.default_rng(0).normal(size=(2, 9, 45))
     predicted += 0.2 * measured
-    scores, ranks, best, r = Scores.empty(9, 45), [], [], []
-    for fold in (np.arange(4), np.arange(4, 9)):
+    folds = np.arange(1, 9, 2), np.arange(0, 9, 2)
+    scores, ranks, best, r = Scores.empty(folds, 2), [], [], []
+    for fold in folds:
         scores.add(fold, predicted[fold], measured[fold])
         for person in fold:
             fits = {row: np.corrcoef(predicted[row], measured[person])[0, 1] for row in fold}
             r.append(fits.pop(person))
             ranks.append(np.mean([fit < r[-1] for fit in fits.values()]))
             best.append(max(fits.values()) < r[-1])
-    assert scores.demeaned_r == pytest.approx(r)
+    assert scores.demeaned_r[np.concatenate(folds)] == pytest.approx(r)
     assert (scores.rank, scores.top1) == pytest.approx((np.mean(ranks), np.mean(best)))
 
 
 def test_the_baseline_of_strangers_is_the_designs_adjustment():
     rng, train = np.random.default_rng(0), np.arange(14)
     design = Design(20, rng.normal(size=(20, 2)), sites=[0, 1] * 9 + [2, 2])
-    data = Data(rng.normal(size=(20, 6)))
-    departures = Baseline(design, train, data).departures(data, np.arange(20))
-    assert departures == pytest.approx(design.adjust(data.values, train))
+    values = rng.normal(size=(20, 6))
+    departures = Baseline(design, train, values).departures(values, np.arange(20))
+    assert departures == pytest.approx(design.adjust(values, train))
 
 
-def test_a_pattern_that_maps_to_other_edges_is_found_and_no_one_is_seen_by_their_own_model():
+@pytest.mark.parametrize("volumes, decimals", [(100, 9), (12, 9), (12, 2)])
+def test_fc_goes_in_as_its_matrix_logarithm(volumes, decimals):
+    fc = np.corrcoef(np.random.default_rng(0).normal(size=(30, volumes))).round(decimals)
+    values, vectors = np.linalg.eigh(fc)
+    expected = to_edges(vectors * np.log(values.clip(0) + 0.03) @ vectors.T)
+    found = scales.as_input(to_edges(fc).astype(np.float32), scales.PEARSON)
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.fixture(params=["exact", "large"])
+def form(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr(reduction, "MOST_EXACT", 20)
+        monkeypatch.setattr(reduction, "PRINCIPAL_COMPONENTS", 12)
+        monkeypatch.setattr(validation, "SET_SIZE", 6)
+
+
+def test_a_pattern_that_maps_to_other_edges_is_found_and_no_one_is_seen_by_their_own_model(form):
     sc, fc = unrelated(0)
     rng = np.random.default_rng(1)
     traits, patterns = rng.normal(size=(40, 3)), rng.normal(size=(2, 3, 120))
@@ -79,9 +97,9 @@ def test_a_pattern_that_maps_to_other_edges_is_found_and_no_one_is_seen_by_their
 
 
 @pytest.mark.parametrize("has_families", [False, True])
-def test_every_score_of_unrelated_connectomes_is_at_chance(has_families):
+def test_every_score_of_unrelated_connectomes_is_at_chance(has_families, form):
     families, scores = np.arange(40) // (4 if has_families else 1), []
-    for seed in range(12):
+    for seed in range(10):
         design = Design(
             40, np.random.default_rng([seed, 1]).normal(size=(40, 3)), families=families
         )
@@ -96,7 +114,7 @@ def test_the_null_of_one_adjusted_fold_is_as_wide_as_the_ranks_vary():
     rng, ranks, spreads = np.random.default_rng(0), [], []
     design = Design(16, covariates=rng.normal(size=(16, 5)), sites=np.arange(16) % 3)
     for seed in range(200):
-        scores = Scores.empty(16, 45)
+        scores = Scores.empty([np.arange(16)], 1)
         scores.add(np.arange(16), *map(design.residualize, rng.normal(size=(2, 16, 45))))
         test = scores.test(design, 99, Context(seed))
         ranks.append(test.value - test.null)
@@ -123,9 +141,25 @@ def test_one_sc_for_everyone_is_skipped():
 def test_large_data_give_the_same_numbers(monkeypatch):
     data = unrelated(0)
     whole = translate(*data)["sc"][0].predicted
-    monkeypatch.setattr(scales, "BLOCK_VALUES", 500)
-    monkeypatch.setattr(scales, "IN_MEMORY_VALUES", 0)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 500)
+    monkeypatch.setattr(blocks, "IN_MEMORY_BYTES", 0)
     assert translate(*data, context=Context())["sc"][0].predicted == pytest.approx(whole, rel=1e-3)
+
+
+def test_the_form_for_large_cohorts_agrees_with_the_exact_one_and_is_named(monkeypatch):
+    cohort = Simulation(subjects=90, regions=20, volumes=60).cohort(nprocs=1)
+    exact = cohort.run("translation")
+    monkeypatch.setattr(reduction, "MOST_EXACT", 50)
+    monkeypatch.setattr(reduction, "PRINCIPAL_COMPONENTS", 40)
+    monkeypatch.setattr(validation, "SET_SIZE", 10)
+    large = cohort.run("translation", permutations=499)
+    for name in ("fc_from_sc", "sc_from_fc"):
+        for key in (f"{name}_rank", f"{name}_demeaned_r"):
+            assert large.summary[key] == pytest.approx(exact.summary[key], abs=0.03)
+        assert large.summary[f"{name}_top1_chance"] == pytest.approx(1 / 9)
+        assert large.summary[f"{name}_rank_p"] == 0.002
+    assert "principal components" in large.methods and "principal" not in exact.methods
+    assert large.figure("identification").axes
 
 
 def test_the_result_votes_and_has_each_persons_matrix(trained):

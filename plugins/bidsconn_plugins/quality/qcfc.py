@@ -6,11 +6,12 @@ import numpy as np
 
 from bidsconn import Context, Skip
 from bidsconn.stats import Design, PermutationTest
+from bidsconn.stats.blocks import blocks
 from bidsconn.stats.dependence import unit_residuals
 from bidsconn_plugins.quality import Options
 
-BLOCK = 4096
 LEAST_DOF = 4
+TIE = 1e-6  # the sums are of single precision
 NO_VARIATION = "QC-FC needs five people whose motion and FC vary beyond any sites and covariates"
 
 
@@ -91,22 +92,28 @@ def qc_fc(
     # block by block. Each sum holds the observed value, and then one per permutation.
     lengths = np.zeros(edges.shape[1]) if distances is None else distances
     r = np.empty(edges.shape[1])
-    sums = np.zeros((4, permutations + 1))
-    for start in range(0, len(r), BLOCK):
-        block = slice(start, start + BLOCK)
+    sums = np.zeros((2, permutations + 1))
+    single = np.ascontiguousarray(motions.T, np.float32)
+    weighted = np.zeros((design.n, 2))
+    for block in blocks(len(r), max(design.n, permutations), least=256):
         units = unit_residuals(edges[known, block], design)
-        values = motions.T @ np.nan_to_num(units)
-        r[block] = np.where(np.isnan(units[0]), np.nan, values[0])
-        sums += np.abs(values).sum(1), values.sum(1), (values**2).sum(1), values @ lengths[block]
+        r[block] = motions[:, 0] @ units
+        units[:, np.isnan(units[0])] = 0
+        weighted += units @ np.c_[np.ones(units.shape[1]), lengths[block]]
+        values = single @ units.astype(np.float32)
+        sums += np.vecdot(values, values), np.abs(values, out=values) @ np.ones_like(values[0])
     lengths = lengths[~np.isnan(r)]
     if not len(lengths):
         raise Skip(NO_VARIATION)
-    mean_absolute, mean, mean_square, mean_product = sums / len(lengths)
+    mean_square, mean_absolute, mean, mean_product = np.r_[sums, weighted.T @ motions] / len(
+        lengths
+    )
+    mean_square[0], mean_absolute[0] = np.nanmean(r**2), np.nanmean(np.abs(r))
 
     distance_r = None
     variance = mean_square - mean**2
     if len(lengths) >= 3 and np.ptp(lengths) > 0 and variance[0] > 1e-12:
         spread = np.sqrt(np.where(variance > 1e-12, variance, np.nan))
         trends = (mean_product - mean * lengths.mean()) / (spread * lengths.std())
-        distance_r = PermutationTest.of(trends, two_sided=True)
-    return QcFc(r, PermutationTest.of(mean_absolute), distance_r)
+        distance_r = PermutationTest.of(trends, TIE, two_sided=True)
+    return QcFc(r, PermutationTest.of(mean_absolute, TIE), distance_r)

@@ -10,11 +10,12 @@ import numpy as np
 
 from bidsconn import Cohort, Context, Result, Skip, TrainedModel
 from bidsconn.stats import defined_mean, significant
+from bidsconn.stats.blocks import allocate, blocks
 from bidsconn.stats.wiring import OwnWiring, own_wiring
 from bidsconn_plugins.translation import Options, report
 from bidsconn_plugins.translation.regression import Fitted
 from bidsconn_plugins.translation.report import NAMES, SOURCES
-from bidsconn_plugins.translation.scales import SC, Connectomes, allocate, blocks
+from bidsconn_plugins.translation.scales import SC, Connectomes
 from bidsconn_plugins.translation.validation import LEAST_DOF, Translation, evaluate, translate
 
 MOST_WRITTEN_VALUES = 25_000_000
@@ -175,10 +176,10 @@ def _in_units(model: TrainedModel, target: str, context: Context) -> np.ndarray:
     is_present, cohort = model.edge_positions >= 0, model.cohort
     fitted = _fitted(model, target).over(is_present)
     inputs = _connectomes(model, SOURCES[target], context).inputs
-    predicted = allocate(cohort.matrices(SOURCES[target]).edges.shape)
+    predicted = allocate(cohort.matrices(SOURCES[target]).edges.shape, np.float32)
     predicted[:] = np.nan
     kind = SC if target == "sc" else model.settings["fc_measure"]
-    for rows in blocks(*inputs.shape):
+    for rows in blocks(*inputs.shape, least=32):
         edges = fitted.in_units(fitted.departures(inputs[rows]), kind)
         predicted[rows, model.edge_positions[is_present]] = edges
     return predicted

@@ -2,32 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import pinv
+from scipy.sparse import csr_array
 
 from bidsconn.stats import Design
-from bidsconn_plugins.translation.scales import blocks
-
-
-@dataclass(frozen=True, eq=False)
-class Data:
-    """(n_people, n_columns) values, which may be memory-mapped, and their Gram matrix."""
-
-    values: np.ndarray
-
-    @cached_property
-    def gram(self) -> np.ndarray:
-        """The products of people's departures from everyone's mean."""
-        n_people, width = self.values.shape
-        gram = np.zeros((n_people, n_people))
-        for columns in blocks(width, n_people):
-            centred = self.values[:, columns].astype(float)
-            centred -= centred.mean(axis=0)
-            gram += centred @ centred.T
-        return gram
 
 
 class Baseline:
@@ -36,52 +15,64 @@ class Baseline:
     Its errors enter a held-out person's departures on both sides. Those of ordinary least squares
     go with the training people's departures if relatives are alike, and the regression would then
     predict the one side's errors from the other's. So it is fitted by generalised least squares,
-    with relatives as alike as they are in `outputs`.
+    with relatives as alike as they are in any `outputs`, of shape (n_people, n_columns).
     """
 
-    def __init__(self, design: Design, train: np.ndarray, outputs: Data) -> None:
+    def __init__(
+        self, design: Design, train: np.ndarray, outputs: np.ndarray | None = None
+    ) -> None:
         self.train = train
-        whitener = _whitener(design, train, outputs)
-        mean = whitener.sum(axis=1) @ whitener
+        families = design.families[train]
+        sizes = np.bincount(families)[families]
+        likeness = 0.0
+        if outputs is not None and sizes.max() > 1:
+            likeness = _likeness(design.take(train), outputs[train])
+        shrinkage = 1 - np.sqrt((1 - likeness) / (1 - likeness + sizes * likeness))
+
+        def whitened(columns: np.ndarray) -> np.ndarray:
+            """With relatives' values uncorrelated."""
+            if not likeness:
+                return columns
+            return columns - (shrinkage / sizes)[:, None] * _sums(columns, families)[families]
+
+        mean = whitened(whitened(np.ones((len(train), 1)))).T
         mean /= mean.sum()
         centred = design.matrix - mean @ design.matrix[train]
-        slopes = pinv(whitener @ centred[train], atol=1e-8, rtol=0) @ whitener
+        slopes = whitened(pinv(whitened(centred[train]), atol=1e-8, rtol=0).T).T
         # The fit has a rank of a few, which spares a product of people by people for every edge.
-        self._loadings = np.c_[np.ones(design.n), centred]
+        self._loadings = np.c_[np.ones(design.n), centred[:, slopes.any(axis=1)]]
         self._basis = np.zeros((self._loadings.shape[1], design.n))
-        self._basis[:, train] = np.vstack([mean, slopes])
-        # Row i holds the weights of people's values in person i's departure.
-        self.residuals = np.eye(design.n) - self._loadings @ self._basis
-        self._sums: dict[Data, np.ndarray] = {}
+        self._basis[:, train] = np.vstack([mean, slopes[slopes.any(axis=1)]])
 
-    def fitted(self, data: Data, people: np.ndarray) -> np.ndarray:
-        """Some people's values, as the baseline predicts them."""
-        if data not in self._sums:
-            self._sums[data] = self._basis.astype(data.values.dtype) @ data.values
-        return self._loadings[people].astype(data.values.dtype) @ self._sums[data]
+    def coefficients(self, values: np.ndarray) -> np.ndarray:
+        """The fit to everyone's (n_people, n_columns) values. Its first row is the mean."""
+        return self._basis.astype(values.dtype) @ values
 
-    def departures(self, data: Data, people: np.ndarray) -> np.ndarray:
-        """Some people's values, less that."""
-        return data.values[people] - self.fitted(data, people)
+    def fitted(self, coefficients: np.ndarray, people: np.ndarray) -> np.ndarray:
+        """Some people's values, as these coefficients predict them."""
+        return self._loadings[people].astype(coefficients.dtype).dot(coefficients)
 
-    def kernel(self, data: Data) -> np.ndarray:
-        """The products of everyone's departures."""
-        # `residuals` on both sides, through its factors of low rank.
-        half = data.gram - self._loadings @ (self._basis @ data.gram)
-        return half - (half @ self._basis.T) @ self._loadings.T
+    def departures(
+        self, values: np.ndarray, people: np.ndarray, coefficients: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Some people's values, less that. Give the `coefficients` if they are known."""
+        own = values[people]
+        own -= self.fitted(
+            self.coefficients(values) if coefficients is None else coefficients, people
+        )
+        return own
 
 
-def _whitener(design: Design, train: np.ndarray, data: Data) -> np.ndarray:
-    """The (n_train, n_train) matrix that leaves relatives' values uncorrelated."""
-    own, identity = design.take(train), np.eye(len(train))
-    if not own.has_families:
-        return identity
-    is_kin = own.families[:, None] == own.families
-    kernel = own.residualize(own.residualize(data.gram[np.ix_(train, train)]).T)
-    # Centring lowers all products, those of strangers too.
-    strangers = kernel[~is_kin].mean() if not is_kin.all() else 0
-    shared, total = kernel[is_kin & (identity == 0)].mean(), kernel.diagonal().mean()
-    likeness = np.clip((shared - strangers) / max(total - strangers, 1e-30), 0, 0.95)
-    sizes = is_kin.sum(axis=1)
-    shrinkage = 1 - np.sqrt((1 - likeness) / (1 - likeness + sizes * likeness))
-    return identity - is_kin * shrinkage / sizes
+def _likeness(design: Design, values: np.ndarray) -> float:
+    """The correlation of relatives' residuals."""
+    residuals, kin = design.residualize(values), (np.bincount(design.families) ** 2).sum()
+    own, among_kin = (residuals**2).sum(), (_sums(residuals, design.families) ** 2).sum()
+    # Centring makes all products sum to 0, so it lowers those of strangers too.
+    strangers = -among_kin / (design.n**2 - kin) if kin < design.n**2 else 0
+    shared, total = (among_kin - own) / (kin - design.n), own / design.n
+    return float(np.clip((shared - strangers) / max(total - strangers, 1e-30), 0, 0.95))
+
+
+def _sums(rows: np.ndarray, families: np.ndarray) -> np.ndarray:
+    people = np.arange(len(rows))
+    return csr_array((np.ones(len(rows)), (families, people))) @ rows

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bidsconn import Context, as_edges
 from bidsconn.stats import Design
-from bidsconn_plugins.translation.baseline import Data
+from bidsconn_plugins.translation.reduction import Data
 from bidsconn_plugins.translation.regression import Fitted, Regression
 from bidsconn_plugins.translation.scales import PEARSON, SC, Connectomes
 

@@ -14,12 +14,13 @@ MOST_VECTORS = 600  # of participants, past whom a bitmap is smaller
 
 
 def draw_identification(
-    matches: Mapping[str, np.ndarray], correlations: Mapping[str, tuple[np.ndarray, np.ndarray]]
+    matches: Mapping[str, tuple[np.ndarray, np.ndarray]],
+    correlations: Mapping[str, tuple[np.ndarray, np.ndarray]],
 ) -> Figure:
     """A row per direction: own against others' predictions, and prediction against the mean."""
     figure, panels = plotting.mosaic("aab;ccd", [2.1, 2.1])
     for title, left, right in zip(matches, panels[::2], panels[1::2], strict=True):
-        _own_among_others(left, matches[title])
+        _own_among_others(left, *matches[title])
         left.set_ylabel(f"{title}, demeaned r")
         labels = "Training mean alone (r)", f"{title} (r)"
         plotting.scatter(right, *correlations[title], *labels, identity=True)
@@ -27,17 +28,19 @@ def draw_identification(
     return figure
 
 
-def _own_among_others(panel: Axes, matches: np.ndarray) -> None:
-    order, places = np.argsort(matches.diagonal()), np.arange(len(matches)) + 1
-    others = np.where(np.eye(len(matches), dtype=bool), np.nan, matches)[:, order]
+def _own_among_others(panel: Axes, matches: np.ndarray, own_rows: np.ndarray) -> None:
+    own = matches[own_rows, np.arange(len(own_rows))]
+    order, places = np.argsort(own), np.arange(len(own)) + 1
+    others = np.where(np.arange(len(matches))[:, None] == own_rows, np.nan, matches)[:, order]
     has_others = np.isfinite(others).any(axis=0)
     low, high = np.nanquantile(others[:, has_others], [0.05, 0.95], axis=0)
     label = "Others' predictions"
     panel.fill_between(
         places[has_others], low, high, step="mid", color=plotting.NULL_COLOR, lw=0, label=label
     )
-    own = matches.diagonal()[order]
-    panel.plot(places, own, "o", color=plotting.COLORS[0], markersize=2, label="Own prediction")
+    panel.plot(
+        places, own[order], "o", color=plotting.COLORS[0], markersize=2, label="Own prediction"
+    )
     for drawn in (*panel.collections, *panel.lines):
         drawn.set_rasterized(len(own) > MOST_VECTORS)
     panel.locator_params("x", integer=True)

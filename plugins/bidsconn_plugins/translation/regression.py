@@ -1,7 +1,7 @@
 """A linear map from how a person departs from the mean in one modality to the same in the other.
 
 It has two parts. A reduced-rank ridge regression finds patterns that span the connectome, and is
-solved on Gram matrices, as edges far outnumber people. It cannot learn from a few hundred people
+solved in few coordinates, as edges far outnumber people. It cannot learn from a few hundred people
 that each edge goes with itself, so that is a second term, with one correlation for all edges.
 """
 
@@ -13,8 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsconn.stats import Design
-from bidsconn_plugins.translation.baseline import Baseline, Data
-from bidsconn_plugins.translation.scales import Connectomes, blocks, from_score
+from bidsconn.stats.blocks import blocks
+from bidsconn_plugins.translation.baseline import Baseline
+from bidsconn_plugins.translation.reduction import Data, Reduced, principal
+from bidsconn_plugins.translation.scales import Connectomes, from_score
 
 # In units of a person's mean squared departure. They are fixed: tuning them on a study's few people
 # adds more noise than it removes.
@@ -45,7 +47,8 @@ class Translator:
         """Predict (n_people, n_outputs) departures from the mean."""
         predicted = departures @ self.encoder.T @ self.decoder
         if self.slopes.size:
-            predicted += self.slopes * departures
+            for own, given in zip(predicted, departures, strict=True):
+                own += self.slopes * given
         return predicted
 
 
@@ -71,76 +74,115 @@ class Regression:
 
     @classmethod
     def both_ways(cls, sc: Connectomes, fc: Connectomes) -> dict[str, Regression]:
-        """The problems of predicting ``fc`` and ``sc``, which share their Gram matrices."""
+        """The problems of predicting ``fc`` and ``sc``, which share their reductions."""
         structure, function = Data(sc.inputs), Data(fc.inputs)
         return {
             "fc": cls(structure, Data(fc.scores), function, PASSES["fc"]),
             "sc": cls(function, Data(sc.scores), structure, PASSES["sc"]),
         }
 
-    def fit(self, design: Design, baseline: Baseline, rng: np.random.Generator) -> Translator:
-        """Fit the departures from a baseline, in its training people."""
-        encoding, decoding = self._components(baseline)
-        decoding *= self._gain(design, baseline.train, rng)
+    def fit(self, design: Design, train: np.ndarray, rng: np.random.Generator) -> Fit:
+        """Fit the departures from a design's baseline, in the people in `train`."""
+        sides = [data.reduced(train) for data in (self.inputs, self.outputs, self.guide)]
+        baseline = Baseline(design, train, sides[1].coordinates)
+        encoding, decoding, mean_square = self._components(sides, baseline)
+        decoding *= self._gain(sides, design, train, rng)
+        inputs, outputs = self.inputs.values, self.outputs.values
+        of_inputs, of_outputs = baseline.coefficients(inputs), baseline.coefficients(outputs)
+        width = inputs.shape[1]
+        # The floor keeps an edge that hardly anyone has from getting a huge slope.
+        floor = mean_square * len(train) / width / 2 + 1e-30
         encoder, decoder = (
-            (weights @ baseline.residuals[baseline.train]).astype(data.values.dtype) @ data.values
-            for weights, data in ((encoding, self.inputs), (decoding, self.outputs))
+            np.empty((len(encoding), a.shape[1]), a.dtype) for a in (inputs, outputs)
         )
-        slopes = self._slopes(design, baseline) if self.is_edgewise else np.empty(0)
-        return Translator(encoder, decoder, slopes)
+        ratios = np.empty(width if self.is_edgewise else 0, inputs.dtype)
+        products, squares = np.zeros(len(train)), 0.0
+        for part in blocks(width, len(train), least=256) if self.is_edgewise else [slice(None)]:
+            x = baseline.departures(inputs[:, part], train, of_inputs[:, part])
+            y = baseline.departures(outputs[:, part], train, of_outputs[:, part])
+            np.matmul(encoding, x, out=encoder[:, part])
+            np.matmul(decoding, y, out=decoder[:, part])
+            if self.is_edgewise:
+                # Each edge's slope on itself, if all edges have one correlation across people.
+                of_x, of_y = (np.einsum("ij,ij->j", side, side) for side in (x, y))
+                ratios[part] = np.sqrt(of_x) * np.sqrt(of_y) / (of_x + floor)
+                products += np.multiply(x, y, out=y) @ ratios[part]
+                squares += float(ratios[part] ** 2 @ of_x)
+        correlation = _shrunken_sum(products, design.families[train]) / (squares or np.inf)
+        return Fit(
+            Translator(encoder, decoder, ratios * correlation), baseline, of_inputs, of_outputs
+        )
 
-    def _components(self, baseline: Baseline) -> tuple[np.ndarray, np.ndarray]:
-        """The encoder and the decoder, as (n_components, n_train) weights of training people."""
-        among = np.ix_(baseline.train, baseline.train)
-        inputs, outputs, guide = (
-            baseline.kernel(data)[among] for data in (self.inputs, self.outputs, self.guide)
-        )
-        ridge = _inverse(inputs, PENALTY)
-        smoother = guide @ _inverse(guide, PENALTY)
+    def _components(
+        self, sides: list[Reduced], baseline: Baseline
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The encoder and the decoder, as (n_components, n_train) weights of training people.
+
+        The third is a person's mean squared departure in the inputs.
+        """
+        inputs, outputs, guide = (_Kernel(side, baseline) for side in sides)
         # The directions among people that stand out on either side.
-        strengths, directions = np.linalg.eigh(inputs @ ridge + smoother)
+        directions = principal(np.hstack([inputs.factor(), guide.factor()]))[1]
         most = min(MOST_COMPONENTS, MOST_FACTOR_VALUES // self.outputs.values.shape[1])
-        rank = min(most, len(inputs) // 2, (strengths > 1e-6).sum())
-        kept = directions[:, -max(rank, 1) :].T
+        kept = directions[:, -max(min(most, len(directions) // 2), 1) :].T
+        smoothed = guide.times(kept, guide.shares**self.passes)
         # The outputs' largest modes, such as global FC, are mostly noise of the day.
-        damper = _inverse(outputs, DAMPING) * _mean_square(outputs)
-        return kept @ ridge, kept @ np.linalg.matrix_power(smoother, self.passes) @ damper
+        damped = outputs.times(smoothed, outputs.mean_square * outputs.inverse(DAMPING))
+        return inputs.times(kept, inputs.inverse(PENALTY)), damped, inputs.mean_square
 
-    def _gain(self, design: Design, train: np.ndarray, rng: np.random.Generator) -> float:
+    def _gain(
+        self, sides: list[Reduced], design: Design, train: np.ndarray, rng: np.random.Generator
+    ) -> float:
         """The factor that fits the regression's predictions to people whom it has not seen."""
-        inner = design.take(train)
+        inner, everyone = design.take(train), np.arange(design.n)
         products, squares = np.zeros(inner.n), 0.0
         for fitted, held in inner.folds(min(INNER_FOLDS, inner.families.max() + 1), rng):
-            baseline, test = Baseline(design, train[fitted], self.outputs), train[held]
-            encoding, decoding = self._components(baseline)
-            inputs, outputs = baseline.kernel(self.inputs), baseline.kernel(self.outputs)
-            weights = inputs[np.ix_(test, baseline.train)] @ encoding.T @ decoding
-            products[held] = np.vecdot(weights, outputs[np.ix_(test, baseline.train)])
-            squares += np.vdot(weights @ outputs[np.ix_(baseline.train, baseline.train)], weights)
-        return max(_shrunken_sum(products, inner) / (squares or np.inf), LEAST_GAIN)
+            known, test = train[fitted], train[held]
+            baseline = Baseline(design, known, sides[1].coordinates)
+            encoding, decoding, _ = self._components(sides, baseline)
+            x, y = (baseline.departures(side.coordinates, everyone) for side in sides[:2])
+            predicted = x[test] @ (encoding @ x[known]).T @ (decoding @ y[known])
+            products[held] = np.vecdot(predicted, y[test])
+            squares += float(np.vdot(predicted, predicted))
+        return max(_shrunken_sum(products, inner.families) / (squares or np.inf), LEAST_GAIN)
 
-    def _slopes(self, design: Design, baseline: Baseline) -> np.ndarray:
-        """Each edge's slope on itself, if all edges have one correlation across people."""
-        train, width = baseline.train, self.inputs.values.shape[1]
-        parts = [train[rows] for rows in blocks(len(train), width)]
 
-        def spread(data: Data) -> np.ndarray:
-            return np.sqrt(
-                sum((baseline.departures(data, rows) ** 2).sum(axis=0) for rows in parts)
-            )
+@dataclass(frozen=True)
+class Fit:
+    """A map between departures from a baseline, and that baseline's coefficients on both sides."""
 
-        inputs, outputs = spread(self.inputs), spread(self.outputs)
-        # The floor keeps an edge that hardly anyone has from getting a huge slope.
-        ratios = outputs * inputs / (inputs**2 + np.mean(inputs**2) / 2 + 1e-30)
-        products = [
-            np.vecdot(
-                ratios * baseline.departures(self.inputs, rows),
-                baseline.departures(self.outputs, rows),
-            )
-            for rows in parts
-        ]
-        total = _shrunken_sum(np.concatenate(products), design.take(train))
-        return ratios * float(total / (np.sum((ratios * inputs) ** 2) or np.inf))
+    translator: Translator
+    baseline: Baseline
+    of_inputs: np.ndarray
+    of_outputs: np.ndarray
+
+
+class _Kernel:
+    """The products of the training people's departures, by their eigenvalues and eigenvectors.
+
+    The first eigenvalue stands for all directions beyond those. Where the coordinates leave some
+    out it is the least of the others, so that no direction is penalised too little.
+    """
+
+    def __init__(self, side: Reduced, baseline: Baseline) -> None:
+        departures = baseline.departures(side.coordinates, baseline.train)
+        values, self._axes = principal(departures)
+        self.mean_square = max(float(values.sum()) / len(departures) + side.rest, 1e-30)
+        self._values = np.insert(values, 0, values[0] if side.rest else 0)
+        # What a ridge regression keeps of each direction.
+        self.shares = self._values * self.inverse(PENALTY)
+
+    def inverse(self, penalty: float) -> np.ndarray:
+        """The eigenvalues of the penalised kernel's inverse."""
+        return 1 / (self._values + penalty * self.mean_square)
+
+    def times(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The rows times the matrix that has these eigenvalues instead."""
+        return values[0] * rows + rows @ self._axes * (values[1:] - values[0]) @ self._axes.T
+
+    def factor(self) -> np.ndarray:
+        """A root of the matrix of `shares`, less what all directions have."""
+        return self._axes * np.sqrt(np.maximum(self.shares[1:] - self.shares[0], 0))
 
 
 @dataclass(frozen=True)
@@ -187,12 +229,8 @@ class Fitted:
         -------
         Fitted
         """
-        plain = Design(design.n, families=design.families)
-        baseline = Baseline(plain, train, regression.outputs)
-        input_mean = baseline.fitted(regression.inputs, train[:1])[0]
-        output_mean = baseline.fitted(regression.outputs, train[:1])[0]
-        translator = regression.fit(plain, baseline, rng)
-        return cls(translator, input_mean, output_mean, moments[train].mean(axis=0))
+        fit = regression.fit(Design(design.n, families=design.families), train, rng)
+        return cls(fit.translator, fit.of_inputs[0], fit.of_outputs[0], moments[train].mean(axis=0))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Fitted:
@@ -260,16 +298,8 @@ class Fitted:
         return from_score(self.output_mean + departures, *self.moments.tolist(), kind=kind)
 
 
-def _mean_square(kernel: np.ndarray) -> float:
-    return max(float(kernel.diagonal().mean()), 1e-30)
-
-
-def _inverse(kernel: np.ndarray, penalty: float) -> np.ndarray:
-    return np.linalg.inv(kernel + penalty * _mean_square(kernel) * np.eye(len(kernel)))
-
-
-def _shrunken_sum(products: np.ndarray, design: Design) -> float:
+def _shrunken_sum(products: np.ndarray, families: np.ndarray) -> float:
     """The sum of people's products, shrunk to 0 unless it is a standard error above that."""
-    families = np.bincount(design.families, products)
-    total, variance = families.sum(), len(families) * families.var()
+    sums = np.bincount(np.unique(families, return_inverse=True)[1], products)
+    total, variance = sums.sum(), len(sums) * sums.var()
     return float(total - variance / total) if total > np.sqrt(variance) else 0.0

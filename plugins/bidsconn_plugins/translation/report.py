@@ -24,8 +24,9 @@ from bidsconn import (
 from bidsconn.stats import Design, defined_mean, fdr, significant
 from bidsconn.stats.wiring import METHODS, OwnWiring
 from bidsconn_plugins.translation import Options
+from bidsconn_plugins.translation.reduction import PRINCIPAL_COMPONENTS, is_large
 from bidsconn_plugins.translation.scores import Scores
-from bidsconn_plugins.translation.validation import Translation
+from bidsconn_plugins.translation.validation import SET_SIZE, Translation
 
 # By what is predicted.
 SOURCES = {"fc": "sc", "sc": "fc"}
@@ -54,6 +55,9 @@ _SCORING = (
     "participants, by their demeaned correlation and their average rank (Jamison et al. 2025): the "
     "share of other participants' predictions that fitted a participant's departure from the mean "
     "worse than their own."
+)
+_SETS = (
+    f"Predictions were compared and permuted within random sets of up to about {SET_SIZE} people."
 )
 _UNADJUSTED = "No covariate was adjusted for, so age, sex or motion may account for it."
 _FIGURES = f"{__package__}.figures"
@@ -145,7 +149,7 @@ def participants_table(found: dict[str, Translation], cohort: Cohort) -> Table:
             ("r", own.r, "correlation of predicted with measured edges"),
             ("r_mean", own.r_mean, "the same for the training mean"),
             ("demeaned_r", own.adjusted.demeaned_r, "the same for adjusted departures from it"),
-            ("rank", own.adjusted.ranks.diagonal(), "share of others' predictions that fit worse"),
+            ("rank", own.adjusted.own_ranks, "share of others' predictions that fit worse"),
         ):
             data[f"{NAMES[target]}_{key}"] = values
             columns[f"{NAMES[target]}_{key}"] = f"{TITLES[target]}: {text}"
@@ -186,7 +190,9 @@ def _by_set(
 
 def figures(found: dict[str, Translation], cohort: Cohort, regions: Table) -> list[Figure]:
     """Everyone's scores, and a map for each direction in which some region is predictable."""
-    matches = {TITLES[target]: own.adjusted.matches for target, own in found.items()}
+    matches = {
+        TITLES[target]: (own.adjusted.matches, own.adjusted.places) for target, own in found.items()
+    }
     correlations = {TITLES[target]: (own.r_mean, own.r) for target, own in found.items()}
     adjusted = ", after adjustment" if cohort.design.dof < len(cohort) - 1 else ""
     drawn = [
@@ -240,6 +246,12 @@ def methods(cohort: Cohort, options: Options, n_folds: int) -> str:
         "folds, with the null's variance doubled for the folds' dependence.",
         cohort.design.describe(),
     ]
+    if is_large(len(cohort)):
+        reduction = (
+            "As the cohort is large, the regression was solved on each modality's "
+            f"{PRINCIPAL_COMPONENTS} leading principal components in the training participants."
+        )
+        sentences += [reduction, _SETS]
     if cohort.design.dof < len(cohort) - 1:
         sentences.append("The adjustment was fitted on training participants.")
     return " ".join(filter(None, [*sentences, METHODS]))
@@ -256,4 +268,5 @@ def applied_methods(models: dict[str, TrainedModel], scored: Cohort | None) -> s
         "The rank was tested by permuting predictions among participants, with the null's "
         "variance corrected for the degrees of freedom of any adjustment."
     )
-    return " ".join(filter(None, [text, _SCORING, test, scored.design.describe(), METHODS]))
+    sets = _SETS if is_large(len(scored)) else ""
+    return " ".join(filter(None, [text, _SCORING, test, sets, scored.design.describe(), METHODS]))

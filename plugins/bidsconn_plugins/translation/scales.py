@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import spstrf
 
-from bidsconn import Context, edge_indices, to_edges, to_matrix
+from bidsconn import Context, to_edges, to_matrix
+from bidsconn.stats.blocks import allocate
+from bidsconn.stats.learning.ridge import eigh_single
 
 SC, PEARSON = "sc", "pearsoncorrelation"
 CORRELATIONS = (PEARSON, "partialcorrelation")
 # Added to FC's eigenvalues before their logarithm, as filtered series leave many at 0.
 EIGENVALUE_FLOOR = 0.03
-BLOCK_VALUES, IN_MEMORY_VALUES = 2**22, 2**24
+# A factor of FC stands in for it if it gives every correlation to within this.
+_ROUNDING = 1e-5
 _LARGEST_R = 0.999
 
 
@@ -41,23 +43,25 @@ class Connectomes:
     def of(
         cls, edges: np.ndarray, kind: str, context: Context, kept: np.ndarray | slice = slice(None)
     ) -> Connectomes:
-        """Transform (n_people, n_edges) edges, or the `kept` ones, a few people at a time."""
+        """Transform (n_people, n_edges) edges, or the `kept` ones, one person at a time."""
         shape = len(edges), len(edges[0, kept])
-        inputs, scores = allocate(shape), allocate(shape)
+        inputs, scores = allocate(shape, np.float32), allocate(shape, np.float32)
         moments = np.empty((len(edges), 2))
-        for rows in blocks(*edges.shape):
-            raw = edges[rows, kept]
-            values = as_score(raw, kind)
-            moments[rows] = np.c_[values.mean(axis=1), values.std(axis=1)]
-            scores[rows] = _standardized(values)
-            inputs[rows] = context.map(lambda own: as_input(own, kind), raw, threads=True)
+
+        def transform(people: np.ndarray) -> None:
+            for person in people:
+                raw = edges[person, kept].astype(np.float32)
+                scores[person], *moments[person] = _standardized(as_score(raw, kind))
+                inputs[person] = _standardized(as_input(raw, kind))[0]
+
+        context.map_chunks(transform, len(edges))
         return cls(inputs, scores, moments, kind)
 
 
 def as_score(edges: np.ndarray, kind: str) -> np.ndarray:
     """log(1 + SC), or Fisher's z of correlations. Any other FC stays as it is."""
     if kind == SC:
-        return np.sign(edges) * np.log1p(np.abs(edges))
+        return np.copysign(np.log1p(np.abs(edges)), edges)
     if kind in CORRELATIONS:
         return np.arctanh(np.clip(edges, -_LARGEST_R, _LARGEST_R))
     return edges
@@ -78,30 +82,34 @@ def as_input(edges: np.ndarray, kind: str) -> np.ndarray:
     Pearson's r shrinks the few global modes that hold most of its variance.
     """
     if kind == SC:
-        strengths = to_matrix(np.abs(edges)).sum(axis=0)
-        first, second = (strengths[ends] for ends in edge_indices(len(strengths)))
-        shares = np.abs(edges) / np.maximum(np.sqrt(first * second), np.finfo(float).tiny)
-        edges = np.sign(edges) * np.sqrt(shares)
-    elif kind == PEARSON:
-        values, vectors = np.linalg.eigh(to_matrix(edges, 1))
-        edges = to_edges(vectors * np.log(values.clip(0) + EIGENVALUE_FLOOR) @ vectors.T)
-    return _standardized(edges)
+        sizes = np.abs(edges)
+        strengths = to_matrix(sizes).sum(axis=0)
+        factors = np.where(strengths > 0, strengths, 1) ** -0.25
+        return np.copysign(np.sqrt(sizes), edges) * to_edges(factors[:, None] * factors)
+    return to_edges(_logarithm(to_matrix(edges, 1))) if kind == PEARSON else edges
 
 
-def allocate(shape: tuple[int, ...]) -> np.ndarray:
-    """An array of single precision, which is in a nameless file if it is large."""
-    if np.prod(shape) <= IN_MEMORY_VALUES:
-        return np.empty(shape, np.float32)
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
+def _logarithm(correlations: np.ndarray) -> np.ndarray:
+    """The matrix logarithm of R + floor × I, but for its diagonal.
+
+    With fewer volumes than regions, a pivoted Cholesky factor leaves a smaller eigenproblem.
+    """
+    upper, order, rank, _ = spstrf(correlations, tol=_ROUNDING)
+    if rank < 0.8 * len(order):
+        factor = np.triu(upper[:rank]).take(order.argsort(), axis=1)
+        if np.abs(factor.T @ factor - correlations).max() <= _ROUNDING:
+            values, vectors = eigh_single(factor @ factor.T)
+            values = np.maximum(values, 1e-12)
+            root = (vectors * np.sqrt(np.log1p(values / EIGENVALUE_FLOOR) / values)).T @ factor
+            return root.T @ root
+    values, vectors = eigh_single(correlations)
+    root = vectors * np.sqrt(np.log1p(values.clip(0) / EIGENVALUE_FLOOR))
+    return root @ root.T
 
 
-def blocks(count: int, width: int) -> Iterator[slice]:
-    """Slices of `count` rows that are `width` long, each small enough to copy."""
-    step = max(1, BLOCK_VALUES // width)
-    return (slice(start, start + step) for start in range(0, count, step))
-
-
-def _standardized(edges: np.ndarray) -> np.ndarray:
-    spread = edges.std(axis=-1, keepdims=True)
-    return (edges - edges.mean(axis=-1, keepdims=True)) / np.where(spread > 0, spread, 1)
+def _standardized(edges: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """One person's z-scores, and the mean and the standard deviation that were taken out."""
+    mean = float(edges.mean(dtype=float))
+    centred = edges - mean
+    spread = float(np.sqrt(np.square(centred, dtype=float).mean()))
+    return centred / (spread or 1), mean, spread

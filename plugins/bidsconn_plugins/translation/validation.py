@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsconn import Context, Skip, as_edges
 from bidsconn.stats import Design, PermutationTest
+from bidsconn.stats.blocks import allocate, blocks, map_rows
 from bidsconn.stats.matching import influential, sampled, with_squares_of
 from bidsconn_plugins.translation.baseline import Baseline
+from bidsconn_plugins.translation.reduction import is_large
 from bidsconn_plugins.translation.regression import Fitted, Regression
-from bidsconn_plugins.translation.scales import (
-    PEARSON,
-    SC,
-    Connectomes,
-    allocate,
-)
+from bidsconn_plugins.translation.scales import PEARSON, SC, Connectomes
 from bidsconn_plugins.translation.scores import Scores, whole_correlations
 
 LEAST_DOF, LEAST_IN_FOLD = 8, 3
+# In a large cohort, a prediction is compared with those of about so many people.
+SET_SIZE = 200
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ def translate(
     sides["fc"] = Connectomes.of(function, fc_measure, context)
     problems = Regression.both_ways(sides["sc"], sides["fc"])
     for name, problem in problems.items():
-        if problem.outputs.gram.diagonal().mean() < 1e-10 * structure.shape[1]:
+        values = problem.outputs.values
+        if all(np.allclose(values[rows], values[0], 0, 1e-5) for rows in blocks(*values.shape)):
             raise Skip(f"everyone has the same pattern of {name.upper()}")
     design = _with_curves(design, sides["sc"])
     splits = design.folds(min(folds, design.n // LEAST_IN_FOLD), context.rng("folds"))
@@ -121,23 +122,29 @@ def _cross_validate(
     context: Context,
 ) -> Translation:
     shape, is_adjusted = target.scores.shape, design.dof < design.n - 1
-    predicted, (r, r_mean) = allocate(shape), np.empty((2, design.n))
-    unadjusted, adjusted, covariates = (Scores.empty(*shape) for _ in range(3))
-    for fold, (train, test) in enumerate(splits):
+    predicted, (r, r_mean) = allocate(shape, np.float32), np.empty((2, design.n))
+    by_fold = [_sets(design, test, context) for _, test in splits]
+    sets = [people for own in by_fold for people in own]
+    unadjusted = Scores.empty(sets, len(splits), 0 if is_adjusted else shape[1])
+    adjusted, covariates = (Scores.empty(sets, len(splits), n_edges) for n_edges in (shape[1], 0))
+    inputs = problem.inputs.values
+    for fold, (train, _) in enumerate(splits):
         model = Fitted.of(problem, target.moments, design, train, context.rng("gain", fold))
-        departures, measured = model.departures(problem.inputs.values[test]), target.scores[test]
-        r[test], r_mean[test] = whole_correlations(departures, model.output_mean, measured)
-        predicted[test] = model.in_units(departures, target.kind)
-        measured -= model.output_mean
-        unadjusted.add(test, departures, measured)
-        if is_adjusted:
-            baseline = Baseline(design, train, problem.outputs)
-            covariates.add(
-                test, baseline.fitted(problem.outputs, test) - model.output_mean, measured
-            )
-            translator = problem.fit(design, baseline, context.rng("gain", fold))
-            departures = translator(baseline.departures(problem.inputs, test))
-            adjusted.add(test, departures, baseline.departures(problem.outputs, test))
+        fit = problem.fit(design, train, context.rng("gain", fold)) if is_adjusted else None
+        for test in by_fold[fold]:
+            departures, measured = model.departures(inputs[test]), target.scores[test]
+            r[test], r_mean[test] = whole_correlations(departures, model.output_mean, measured)
+            for rows in blocks(*departures.shape):
+                predicted[test[rows]] = model.in_units(departures[rows], target.kind)
+            measured -= model.output_mean
+            unadjusted.add(test, departures, measured)
+            if fit:
+                expected = fit.baseline.fitted(fit.of_outputs, test)
+                expected -= model.output_mean
+                covariates.add(test, expected, measured)
+                departures = fit.translator(fit.baseline.departures(inputs, test, fit.of_inputs))
+                measured = fit.baseline.departures(target.scores, test, fit.of_outputs)
+                adjusted.add(test, departures, measured)
     scores = adjusted if is_adjusted else unadjusted
     test_of_rank = scores.test(design, permutations, context)
     return Translation(
@@ -157,15 +164,27 @@ def evaluate(
 
     Departures are from that study's own mean, as what sets a new scanner apart is no one's own.
     """
-    departures, measured = model.departures(source.inputs), target.scores
+    measured, everyone = target.scores, np.arange(design.n)
+    departures = map_rows(model.departures, source.inputs, least=SET_SIZE)
     r, r_mean = whole_correlations(departures, model.output_mean, measured)
-    everyone, design = np.arange(design.n), _with_curves(design, source)
-    unadjusted, adjusted = (Scores.empty(*measured.shape) for _ in range(2))
+    design = _with_curves(design, source)
+    sets = _sets(design, everyone, context)
+    unadjusted, adjusted = Scores.empty(sets, 1), Scores.empty(sets, 1, measured.shape[1])
     for scores, terms in ((unadjusted, Design(design.n)), (adjusted, design)):
-        scores.add(everyone, terms.residualize(departures), terms.residualize(measured))
+        baseline = Baseline(terms, everyone)
+        sides = [(values, baseline.coefficients(values)) for values in (departures, measured)]
+        for people in sets:
+            scores.add(people, *(baseline.departures(one, people, fit) for one, fit in sides))
     test = adjusted.test(design, permutations, context)
-    predicted = model.in_units(departures, target.kind)
+    predicted = map_rows(lambda rows: model.in_units(rows, target.kind), departures)
     return Translation(r, r_mean, adjusted, unadjusted, None, test, predicted)
+
+
+def _sets(design: Design, fold: np.ndarray, context: Context) -> list[np.ndarray]:
+    """The people of a fold whose predictions are compared with each other. Families stay whole."""
+    own = design.take(fold)
+    count = min(ceil(len(fold) / SET_SIZE), own.families.max() + 1) if is_large(design.n) else 1
+    return [fold[held] for _, held in own.folds(count, context.rng("sets", fold[0]))]
 
 
 def _with_curves(design: Design, guide: Connectomes) -> Design:
