@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from math import sqrt
+
 import numpy as np
+from scipy.linalg.lapack import dstev
 
 from bidsconn.base.compiled import jit
-from bidsconn.stats.graph import Graph
+from bidsconn.stats.graph import Graph, aligned
 
 # Paths whose lengths differ by less than this share are equally short.
 _TIE = 1e-10
 _LANCZOS_STEPS, _MOST_RESTARTS, _RESIDUAL = 20, 500, 1e-11
+_SOURCES = 104  # searched from at once: so many stay in the processor's cache
 
 
 def betweenness(graph: Graph) -> np.ndarray:
@@ -36,7 +40,7 @@ def betweenness(graph: Graph) -> np.ndarray:
     array([0., 1., 0.])
     """
     if graph.weights is None:
-        sums = _binary_betweenness(*graph.adjacency[:2])
+        sums = _binary_betweenness(graph)
     else:
         distances = graph.distances
         is_used = 1 / graph.weights <= distances[tuple(graph.ends.T)] * (1 + _TIE)
@@ -66,36 +70,99 @@ def eigenvector_centrality(graph: Graph) -> np.ndarray:
     >>> eigenvector_centrality(Graph.of(np.ones((4, 4))))
     array([0.5, 0.5, 0.5, 0.5])
     """
-    vector = _lanczos(*graph.adjacency)
+    vector = _leading_vector(graph)
     # What is left in the other components is rounding, and must not pass for a value.
     return np.where((vector > 100 * _RESIDUAL) & (graph.degree > 0), vector, 0)
 
 
-@jit
-def _binary_betweenness(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    size = len(starts) - 1
-    sums, steps, order = np.zeros(size), np.empty(size, np.int32), np.empty(size, np.uint32)
-    bounds, onward = np.zeros(size + 1, np.uint32), np.empty(len(neighbours) + 1, np.uint32)
-    for source in range(size):
-        steps[:] = size
-        steps[source], order[0] = 0, source
-        done, seen, count = 0, 1, np.uint64(0)
-        while done < seen:
-            node, first = order[done], count
-            step = steps[node]
-            # Once all are seen, the farthest lead nowhere.
-            if seen < size or step < steps[order[-1]]:
-                for at in range(starts[node], starts[node + 1]):
-                    onward[count] = other = neighbours[at]
-                    count += np.uint64(steps[other] > step)
-            for at in range(first, count if seen < size else first):
-                if steps[onward[at]] == size:
-                    steps[onward[at]], order[seen] = step + 1, onward[at]
-                    seen += 1
-            done += 1
-            bounds[done] = count
-        _add_dependencies(order[:seen], bounds, onward, sums)
+def _binary_betweenness(graph: Graph) -> np.ndarray:
+    """Brandes's two passes, a step at a time, on arrays of regions by a block of sources."""
+    size, (starts, neighbours, _) = graph.size, graph.adjacency
+    sums, near = np.zeros(size), np.empty(size + 4, np.uint32)
+    paths, per_path, flow = (aligned(size + 1, min(size, _SOURCES)) for _ in range(3))
+    steps = np.empty(paths.shape, np.int16)
+    for first in range(0, size, _SOURCES):
+        sources = np.arange(first, min(first + _SOURCES, size))
+        paths[:], per_path[:], steps[:], steps[:, : len(sources)] = 0, 0, 0, -1
+        paths[sources, sources - first], steps[sources, sources - first] = 1, 0
+        level, front = 0, np.zeros(size, bool)
+        front[sources] = True
+        while front.any():
+            level, unseen = level + 1, steps[:-1].min(axis=1) < 0
+            _sum_neighbours(starts, neighbours, unseen, front, paths, near, flow)
+            _arrive(unseen, flow, level, steps, paths, front)
+        for back in range(level - 1, 0, -1):
+            beyond, front = front, (steps[:-1] == back).any(axis=1)
+            _sum_neighbours(starts, neighbours, front, beyond, per_path, near, flow)
+            _depend(front, flow, back, steps, paths, per_path, sums)
     return sums
+
+
+@jit
+def _sum_neighbours(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    wanted: np.ndarray,
+    counted: np.ndarray,
+    rows: np.ndarray,
+    near: np.ndarray,
+    flow: np.ndarray,
+) -> None:
+    """Give each wanted region the sum of its counted neighbours' rows, four at a time."""
+    for node in range(len(wanted)):
+        if wanted[node]:
+            count = np.uint32(0)
+            for at in range(starts[node], starts[node + 1]):
+                near[count] = other = neighbours[at]
+                count = np.uint32(count + counted[other])
+            near[count] = near[count + 1] = near[count + 2] = len(wanted)  # a row of zeros
+            for source in range(flow.shape[1]):
+                flow[node, source] = 0
+            for at in range(0, count, 4):
+                a, b, c, d = near[at], near[at + 1], near[at + 2], near[at + 3]
+                for s in range(flow.shape[1]):
+                    flow[node, s] += rows[a, s] + rows[b, s] + rows[c, s] + rows[d, s]
+
+
+@jit
+def _arrive(
+    unseen: np.ndarray,
+    flow: np.ndarray,
+    level: int,
+    steps: np.ndarray,
+    paths: np.ndarray,
+    front: np.ndarray,
+) -> None:
+    """Where paths flow in for the first time, record their length and their number."""
+    for node in range(len(unseen)):
+        found = False
+        for source in range(flow.shape[1] * unseen[node]):
+            is_new = (steps[node, source] < 0) & (flow[node, source] > 0)
+            steps[node, source] += (level + 1) * is_new
+            paths[node, source] += flow[node, source] * is_new
+            found |= is_new
+        front[node] = found
+
+
+@jit
+def _depend(
+    front: np.ndarray,
+    flow: np.ndarray,
+    level: int,
+    steps: np.ndarray,
+    paths: np.ndarray,
+    per_path: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Credit the regions at one distance with the shares that flow back from beyond them."""
+    for node in range(len(front)):
+        total = 0.0
+        for source in range(flow.shape[1] * front[node]):
+            is_here, arriving = steps[node, source] == level, paths[node, source]
+            share = 1 / arriving + flow[node, source]
+            per_path[node, source] += share if is_here else 0.0
+            total += arriving * flow[node, source] if is_here else 0.0
+        sums[node] += total
 
 
 @jit
@@ -119,61 +186,69 @@ def _weighted_betweenness(
                 there = row[other]
                 count += np.uint64((here < there) & (here + lengths[at] <= there * (1 + _TIE)))
             bounds[done + 1] = count
-        _add_dependencies(order, bounds, onward, sums)
+        # Shortest paths go on from the k-th nearest region to onward[bounds[k] : bounds[k + 1]].
+        paths, per_path = np.zeros(size), np.empty(size)
+        paths[source] = 1
+        for place, node in enumerate(order):
+            arriving = paths[node]
+            for at in range(bounds[place], bounds[place + 1]):
+                paths[onward[at]] += arriving
+        for place in range(len(order) - 1, 0, -1):
+            node, beyond = order[place], 0.0
+            for at in range(bounds[place], bounds[place + 1]):
+                beyond += per_path[onward[at]]
+            per_path[node] = 1 / max(paths[node], 1) + beyond  # 0 if its edge was lost in rounding
+            sums[node] += paths[node] * beyond
     return sums
 
 
-@jit
-def _add_dependencies(
-    order: np.ndarray, bounds: np.ndarray, onward: np.ndarray, sums: np.ndarray
-) -> None:
-    """Add each region's share of the shortest paths from one source, which is first in `order`.
-
-    Those paths go on from the k-th nearest region to ``onward[bounds[k] : bounds[k + 1]]``.
-    """
-    paths, per_path = np.zeros(len(sums)), np.empty(len(sums))
-    paths[order[0]] = 1
-    for place, node in enumerate(order):
-        arriving = paths[node]
-        for at in range(bounds[place], bounds[place + 1]):
-            paths[onward[at]] += arriving
-    for place in range(len(order) - 1, 0, -1):
-        node, beyond = order[place], 0.0
-        for at in range(bounds[place], bounds[place + 1]):
-            beyond += per_path[onward[at]]
-        per_path[node] = 1 / max(paths[node], 1) + beyond  # 0 if its edge was lost in rounding
-        sums[node] += paths[node] * beyond
-
-
-@jit
-def _lanczos(starts: np.ndarray, neighbours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _leading_vector(graph: Graph) -> np.ndarray:
     """Restarted Lanczos iteration from a constant vector.
 
     SciPy's eigsh breaks ties between components at random, and is far slower on small graphs.
     """
-    size = len(starts) - 1
-    vector = np.ones(size)
-    basis = np.empty((_LANCZOS_STEPS + 1, size))
-    projected = np.zeros((_LANCZOS_STEPS + 1, _LANCZOS_STEPS + 1))
+    vector = np.ones(graph.size)
+    basis = np.empty((_LANCZOS_STEPS + 1, graph.size))
+    diagonal, beside = np.empty((2, _LANCZOS_STEPS))
     for _ in range(_MOST_RESTARTS):
-        np.divide(vector, np.sqrt(vector @ vector), basis[0])
-        for step in range(1, _LANCZOS_STEPS + 1):
-            last, product = basis[step - 1], np.empty(size)
-            for node in range(size):
-                total = 0.0
-                for at in range(starts[node], starts[node + 1]):
-                    total += weights[at] * last[neighbours[at]]
-                product[node] = total
-            projected[step - 1, step - 1] = product @ last
-            for _ in range(2):  # twice is enough to stay orthogonal
-                product -= (basis[:step] @ product) @ basis[:step]
-            rest = np.sqrt(product @ product)
-            if rest <= _RESIDUAL * projected[0, 0]:
-                break
-            projected[step, step - 1] = projected[step - 1, step] = rest
-            np.divide(product, rest, basis[step])
-        values, vectors = np.linalg.eigh(projected[:step, :step])
-        vector = vectors[:, -1].copy() @ basis[:step]
-        if rest * abs(vectors[-1, -1]) <= _RESIDUAL * values[-1]:
+        basis[0] = vector / np.sqrt(vector @ vector)
+        steps = _lanczos(*graph.adjacency, basis, diagonal, beside)
+        values, vectors, _ = dstev(diagonal[:steps], beside[: max(steps - 1, 1)])
+        vector = vectors[:, -1] @ basis[:steps]
+        if beside[steps - 1] * abs(vectors[-1, -1]) <= _RESIDUAL * values[-1]:
             break
     return np.abs(vector)
+
+
+@jit
+def _lanczos(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+    basis: np.ndarray,
+    diagonal: np.ndarray,
+    beside: np.ndarray,
+) -> int:
+    """Extend a basis from its first row, and give the size of the weights' tridiagonal form."""
+    size = basis.shape[1]
+    for step in range(len(diagonal)):
+        for node in range(size):
+            total = 0.0
+            for at in range(starts[node], starts[node + 1]):
+                total += weights[at] * basis[step, neighbours[at]]
+            basis[step + 1, node] = total
+        for turn in range(2 * step + 2):  # twice is enough to stay orthogonal
+            earlier, overlap, rest = (2 * step + 1 - turn) % (step + 1), 0.0, 0.0
+            for node in range(size):
+                overlap += basis[step + 1, node] * basis[earlier, node]
+            for node in range(size):
+                basis[step + 1, node] -= overlap * basis[earlier, node]
+                rest += basis[step + 1, node] * basis[step + 1, node]
+            if turn == 0:
+                diagonal[step] = overlap
+        beside[step] = rest = sqrt(rest)
+        if rest <= _RESIDUAL * diagonal[0]:
+            break
+        for node in range(size):
+            basis[step + 1, node] /= rest
+    return step + 1

@@ -9,6 +9,8 @@ from bidsconn.stats.graph import Graph
 
 # A gain in modularity below this is rounding, and decides nothing.
 _TIE = 1e-12
+# Successive edges add to different copies of a sum, so that none waits for the one before.
+_COPIES = 4
 
 
 def louvain(graph: Graph, rng: np.random.Generator, runs: int = 1) -> tuple[np.ndarray, float]:
@@ -44,7 +46,7 @@ def louvain(graph: Graph, rng: np.random.Generator, runs: int = 1) -> tuple[np.n
     best, highest = np.arange(graph.size), np.nan
     for _ in range(runs if len(graph.ends) else 0):
         order = rng.permutation(graph.size)
-        modules, modularity = _louvain(*graph.adjacency, graph.strength, order)
+        modules, modularity = _louvain(graph, order)
         if np.isnan(highest) or modularity > highest + _TIE:
             best, highest = modules, modularity
     return best, highest
@@ -69,7 +71,7 @@ def participation(graph: Graph, modules: np.ndarray) -> np.ndarray:
     Guimerà and Amaral (2005). Functional cartography of complex metabolic networks. Nature 433,
     895-900.
     """
-    links = _links_to_modules(*graph.adjacency, modules)
+    links = _links(graph.adjacency, np.arange(graph.size), modules)
     total = links.sum(axis=1)
     return (total**2 - (links**2).sum(axis=1)) / np.where(total > 0, total**2, 1)
 
@@ -88,42 +90,53 @@ def within_module_z(graph: Graph, modules: np.ndarray) -> np.ndarray:
     array of shape (n_regions,)
         0 where a module's regions are all alike. The standard deviation divides by their number.
     """
-    within = _links_to_modules(*graph.adjacency, modules)[np.arange(graph.size), modules]
+    within = _links(graph.adjacency, np.arange(graph.size), modules)[np.arange(graph.size), modules]
     members = np.bincount(modules)[modules]
     mean = np.bincount(modules, within)[modules] / members
     spread = np.sqrt(np.bincount(modules, (within - mean) ** 2)[modules] / members)
     return np.divide(within - mean, spread, out=np.zeros(graph.size), where=spread > 1e-10 * mean)
 
 
-@jit
-def _links_to_modules(
-    starts: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, modules: np.ndarray
-) -> np.ndarray:
-    links = np.zeros((len(modules), modules.max() + 1))
-    for node in range(len(modules)):
-        for at in range(starts[node], starts[node + 1]):
-            links[node, modules[neighbours[at]]] += weights[at]
-    return links
+def _louvain(graph: Graph, order: np.ndarray) -> tuple[np.ndarray, float]:
+    """Move nodes, make each module one node of a smaller graph, and repeat until none moves."""
+    adjacency, strength = graph.adjacency, graph.strength
+    modules, total = np.arange(graph.size), strength.sum()
+    near, links = np.zeros((2, graph.size + 1), np.uint32), np.zeros((graph.size, _COPIES))
+    while True:
+        size = len(strength)
+        moved, held = np.arange(size, dtype=np.uint32), strength.copy()
+        _move_nodes(*adjacency, strength, total, order, moved, held, near, links, np.zeros(size))
+        (used,) = np.bincount(moved).nonzero()
+        if len(used) == size:
+            return modules, float(1 - adjacency[2].sum() / total - strength @ strength / total**2)
+        numbers, order = used.searchsorted(moved), np.arange(len(used))
+        modules, strength = numbers[modules], np.bincount(numbers, strength)
+        between = _links(adjacency, numbers, numbers)
+        between.flat[:: len(used) + 1] = 0
+        rows, columns = between.nonzero()
+        starts = rows.searchsorted(np.arange(len(used) + 1))
+        adjacency = starts.astype(np.uint32), columns.astype(np.uint32), between[rows, columns]
+
+
+def _links(adjacency: tuple[np.ndarray, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The summed weights from each set of nodes that `rows` numbers to each set of `columns`."""
+    links = np.zeros((rows.max() + 1, columns.max() + 1, _COPIES))
+    _add_links(*adjacency, rows.astype(np.uint32), columns.astype(np.uint32), links)
+    return links @ np.ones(_COPIES)
 
 
 @jit
-def _louvain(
+def _add_links(
     starts: np.ndarray,
     neighbours: np.ndarray,
     weights: np.ndarray,
-    strength: np.ndarray,
-    order: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Move nodes, make each module one node of a smaller graph, and repeat until none moves."""
-    modules, total = np.arange(len(strength)), strength.sum()
-    while True:
-        moved = _move_nodes(starts, neighbours, weights, strength, order)
-        count = moved.max() + 1
-        if count == len(strength):
-            return modules, 1 - weights.sum() / total - ((strength / total) ** 2).sum()
-        modules, order = moved[modules], np.arange(count)
-        starts, neighbours, weights = _between_modules(starts, neighbours, weights, moved)
-        strength = np.bincount(moved, strength)
+    rows: np.ndarray,
+    columns: np.ndarray,
+    links: np.ndarray,
+) -> None:
+    for node in range(len(rows)):
+        for at in range(starts[node], starts[node + 1]):
+            links[rows[node], columns[neighbours[at]], at % _COPIES] += weights[at]
 
 
 @jit
@@ -132,50 +145,50 @@ def _move_nodes(
     neighbours: np.ndarray,
     weights: np.ndarray,
     strength: np.ndarray,
+    total: float,
     order: np.ndarray,
-) -> np.ndarray:
-    """From a module each, move nodes to the neighbouring module that gains most, while any does."""
-    size, total = len(strength), strength.sum()
-    modules, held = np.arange(size).astype(np.uint32), strength.copy()
-    links, near = np.zeros(size), np.empty(size + 1, np.uint32)
-    settled = False
+    modules: np.ndarray,
+    held: np.ndarray,
+    room: np.ndarray,
+    links: np.ndarray,
+    leads: np.ndarray,
+) -> None:
+    """Move nodes to the neighbouring module that gains most, while any does.
+
+    A node is passed over while the moves since its last turn cannot have used up its module's lead.
+    """
+    near, is_near = room[0], room[1]
+    settled, shifted = False, 0.0
     while not settled:
         settled = True
         for node in order:
-            count, own, share = 0, modules[node], strength[node] / total
+            count, own, share = np.uint64(0), modules[node], strength[node] / total
+            if leads[node] > 2 * share * shifted:
+                continue
             for at in range(starts[node], starts[node + 1]):
                 near[count] = module = modules[neighbours[at]]
-                count += links[module] == 0
-                links[module] += weights[at]
+                count += np.uint64(is_near[module] == 0)
+                is_near[module] = 1
+                links[module, at % _COPIES] += weights[at]
             held[own] -= strength[node]
-            best, most = own, links[own] - share * held[own]
-            for module in near[:count]:
-                gain = links[module] - share * held[module]
+            best, most, second = own, -share * held[own], 0.0
+            for copy in range(_COPIES):
+                most += links[own, copy]
+            for place in range(count):
+                module = near[place]
+                gain, is_near[module] = -share * held[module], 0
+                for copy in range(_COPIES):
+                    gain += links[module, copy]
+                    links[module, copy] = 0
                 if gain > most + _TIE * total:
-                    best, most, settled = module, gain, False
-                links[module] = 0
+                    best, most, gain = module, gain, most
+                elif module == own:
+                    continue
+                second = gain if gain > second else second
             modules[node] = best
             held[best] += strength[node]
-    numbers = np.cumsum(np.bincount(modules) > 0) - 1
-    return numbers[modules]
-
-
-@jit
-def _between_modules(
-    starts: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, modules: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The compressed rows of the graph of modules, without the edges within them."""
-    count = modules.max() + 1
-    between = np.zeros((count, count))
-    for node in range(len(modules)):
-        for at in range(starts[node], starts[node + 1]):
-            between[modules[node], modules[neighbours[at]]] += weights[at]
-    bounds = np.zeros(count + 1, np.uint32)
-    columns, values, filled = np.empty_like(neighbours), np.empty_like(weights), 0
-    for module in range(count):
-        for other in range(count):
-            if other != module and between[module, other]:
-                columns[filled], values[filled] = other, between[module, other]
-                filled += 1
-        bounds[module + 1] = filled
-    return bounds, columns[:filled], values[:filled]
+            if best != own:
+                settled, shifted = False, shifted + strength[node]
+                for at in range(starts[node], starts[node + 1]):
+                    leads[neighbours[at]] -= 2 * weights[at] * (modules[neighbours[at]] != best)
+            leads[node] = most - second + 2 * share * shifted

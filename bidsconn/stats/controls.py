@@ -8,13 +8,15 @@ made as poor as those of the poorest.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from bidsconn.base.edges import to_edges, to_matrix
+from bidsconn.base.parallel import single_threaded
 
 Degrade = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -36,12 +38,15 @@ class Control:
         How much of it one person's edges have.
     lower : callable
         ``(edges, share, rng) -> edges`` that have that share of their level.
+    first : callable
+        What is done to everyone's edges before either.
     """
 
     condition: str
     method: str
     level: Callable[[np.ndarray], float]
     lower: Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
+    first: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     def matching(self, people: Iterable[np.ndarray]) -> Degrade:
         """Make the function that brings anyone's edges down to the level of the poorest.
@@ -55,13 +60,50 @@ class Control:
         callable
             ``(edges, rng) -> edges``.
         """
-        levels = [level for level in map(self.level, people) if level > 0]
+        levels = [level for level in map(self.level, map(self.first, people)) if level > 0]
         target = np.quantile(levels or [1], POOREST, method="higher")
 
         def degrade(edges: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            edges = self.first(edges)
             return self.lower(edges, target / max(self.level(edges), target), rng)
 
         return degrade
+
+
+class Controlled(Mapping[str, np.ndarray]):
+    """For `Feature.controls`: values by condition, each computed only if something reads it.
+
+    Parameters
+    ----------
+    ways : mapping of str to callable
+        For each condition, what gives its values. It takes no arguments.
+
+    Examples
+    --------
+    >>> controls = Controlled({"at rest": lambda: np.zeros(2)})
+    >>> list(controls), controls["at rest"]
+    (['at rest'], array([0., 0.]))
+    """
+
+    def __init__(self, ways: Mapping[str, Callable[[], np.ndarray]]) -> None:
+        self._ways = ways
+        self._known: dict[str, np.ndarray] = {}
+
+    def __getitem__(self, condition: str) -> np.ndarray:
+        if condition not in self._known:
+            with single_threaded():
+                self._known[condition] = self._ways[condition]()
+        return self._known[condition]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ways)
+
+    def __len__(self) -> int:
+        return len(self._ways)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the values, and not the cohort that they come from."""
+        return dict, (dict(self),)
 
 
 def controls_for(measure: str, modality: str) -> tuple[Control, ...]:
@@ -103,9 +145,12 @@ def without_global_signal(correlations: np.ndarray) -> np.ndarray:
     # There is no such signal, it is all that a region has, or no series have these correlations.
     if (loadings**2 >= (1 - 1e-9) * total - 1e-9).any():
         return correlations
-    matrix -= np.outer(loadings, loadings) / total
-    scales = np.sqrt(matrix.diagonal())
-    return to_edges(matrix / np.outer(scales, scales))
+    loadings /= np.sqrt(total)
+    scales = 1 / np.sqrt(1 - loadings**2)
+    matrix -= loadings[:, None] * loadings
+    matrix *= scales
+    matrix *= scales[:, None]
+    return to_edges(matrix)
 
 
 def _strength(correlations: np.ndarray) -> float:
@@ -144,8 +189,9 @@ FOR_CORRELATIONS = (
     Control(
         _EQUAL_STRENGTH,
         f"after that regression, {_NOISE}",
-        lambda edges: _strength(without_global_signal(edges)),
-        lambda edges, share, rng: _weakened(without_global_signal(edges), share, rng),
+        _strength,
+        _weakened,
+        without_global_signal,
     ),
 )
 FOR_PARTIAL_CORRELATIONS = (Control(_EQUAL_STRENGTH, _NOISE, _strength, _weakened),)

@@ -1,6 +1,7 @@
 """Metrics of undirected graphs, quick enough to run under every permutation.
 
-A graph is a symmetric matrix whose positive entries off the diagonal are its edges.
+A graph is a symmetric matrix whose positive entries off the diagonal are its edges. The compiled
+functions are plain loops over arrays that their callers allocate, as those compile fastest.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from bidsconn.base.compiled import jit
 
 METRICS = ("degree", "clustering", "closeness", "local_efficiency")
 _LANES = 8  # the doubles in a cache line, and in the widest vector
+_ONE = np.uint64(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,9 @@ class Graph:
         -------
         Graph
         """
-        first, second = np.nonzero(np.triu(matrix > 0, 1))
-        ends = np.column_stack([first, second]).astype(np.uint32)
+        first, second = np.divmod(np.flatnonzero(np.triu(matrix > 0, 1)), len(matrix))
+        ends = np.empty((len(first), 2), np.uint32)
+        ends[:, 0], ends[:, 1] = first, second
         return cls(len(matrix), ends, matrix[first, second].astype(float) if weighted else None)
 
     @cached_property
@@ -69,38 +72,45 @@ class Graph:
     @cached_property
     def adjacency(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Compressed rows: where each region's row starts, its neighbours, and their weights."""
-        return _compress(self.ends, self.edge_weights, self.degree)
+        starts = np.zeros(self.size + 1, np.uint32)
+        starts[1:] = self.degree.cumsum()
+        neighbours, weights = np.empty(self.ends.size, np.uint32), np.empty(self.ends.size)
+        _compress(self.ends, self.edge_weights, starts.copy(), neighbours, weights)
+        return starts, neighbours, weights
 
     @cached_property
     def degree(self) -> np.ndarray:
         """Each region's number of edges."""
-        return _count_ends(self.ends, self.size)
+        return np.bitwise_count(self._bits).sum(axis=0, dtype=int)
 
     @cached_property
     def strength(self) -> np.ndarray:
         """Each region's summed weight."""
         if self.weights is None:
             return self.degree.astype(float)
-        return _sum_at_ends(self.ends, self.weights, self.size)
+        return np.bincount(self.ends.ravel(), self.weights.repeat(2), self.size)
 
     @cached_property
     def clustering(self) -> np.ndarray:
         """The share of each region's pairs of neighbours that are linked; 0 without a pair."""
+        sums = np.zeros(self.size)
         if self.weights is None:
-            closed = _common_neighbours(self.ends, self._bits)
+            _count_triangles(self.ends, self._bits, sums)
         else:
-            closed = _triangle_weights(self.ends, self._roots)
-        return _sum_at_ends(self.ends, closed, self.size) / self._neighbour_pairs
+            _weigh_triangles(self.ends, self._roots, sums)
+        return sums / self._neighbour_pairs
 
     @cached_property
     def local_efficiency(self) -> np.ndarray:
         """The mean inverse distance among each region's neighbours, through neighbours alone."""
-        if self.weights is None:
-            return _binary_metrics(self._matrix(self.edge_weights) > 0)[3]
         starts, neighbours, weights = self.adjacency
+        if self.weights is None:
+            owners = np.arange(self.size, dtype=np.uint32).repeat(self.degree)
+            return self._steps_within(starts, neighbours, owners)[2] / self._neighbour_pairs
         with np.errstate(divide="ignore"):
             lengths = 1 / self._roots
-        room, sums = _room(self.degree.max()), np.empty(self.size)
+        most, sums = self.degree.max(), np.empty(self.size)
+        room = aligned(most, most), aligned(_LANES, most)
         _neighbour_efficiency(starts, neighbours, np.cbrt(weights), lengths, *room, sums)
         return sums / self._neighbour_pairs
 
@@ -123,8 +133,8 @@ class Graph:
     @property
     def path_length(self) -> float:
         """The mean distance over the pairs that a path joins; NaN if there are none."""
-        reached, total, _ = self._paths.sum(axis=1)
-        return float(total / reached) if reached else np.nan
+        reached, total, _ = self._paths.sum(axis=1).tolist()
+        return total / reached if reached else np.nan
 
     @property
     def global_efficiency(self) -> float:
@@ -135,7 +145,7 @@ class Graph:
     def assortativity(self) -> float:
         """The correlation of the strengths at the two ends of edges; NaN if they do not vary."""
         values = self.degree if self.weights is None else self.strength
-        return _correlation_at_ends(self.ends, values, self.degree)
+        return _correlation_at_ends(self.ends.ravel(), values, self.degree)
 
     def weight_among(self, members: np.ndarray) -> float:
         """Sum the weights of the edges within a set of regions.
@@ -155,11 +165,22 @@ class Graph:
     def _paths(self) -> np.ndarray:
         """Per region: how many it reaches, and the sums of their distances and of the inverses."""
         if self.weights is None:
-            sums = np.empty((self.size, 4))
-            bits = np.ascontiguousarray(self._bits.T)
-            _search(bits, self.size, np.empty((3, self.size), np.uint64), sums)
-            return sums.T[1:]
-        return _sum_distances(self.distances)
+            everyone = np.arange(self.size, dtype=np.uint32)
+            return self._steps_within(np.array([0, self.size], np.uint32), everyone, everyone)
+        reached = (self.distances > 0) & (self.distances < np.inf)
+        lengths = np.where(reached, self.distances, np.inf)
+        return np.array([reached.sum(0), lengths.sum(0, where=reached), (1 / lengths).sum(0)])
+
+    def _steps_within(
+        self, starts: np.ndarray, members: np.ndarray, owners: np.ndarray
+    ) -> np.ndarray:
+        """`_paths` in the binary subgraphs on sets of members, summed by each member's owner."""
+        sums, counts = np.zeros((3, self.size)), np.empty((2, self.size), int)
+        room = aligned(3 * (len(self._bits) + 1), self.size).view(np.uint64)
+        _search(
+            self._bits, starts, members, owners, *room.reshape(3, -1, room.shape[1]), counts, sums
+        )
+        return sums
 
     @property
     def _neighbour_pairs(self) -> np.ndarray:
@@ -167,7 +188,10 @@ class Graph:
 
     @cached_property
     def _bits(self) -> np.ndarray:
-        return _pack_edges(self.ends, self.size)
+        """``bits[word, region]`` says which of 64 regions are that one's neighbours."""
+        bits = np.zeros((self.size // 64 + 1, self.size), np.uint64)
+        _pack(self.ends, bits)
+        return bits
 
     @cached_property
     def _roots(self) -> np.ndarray:
@@ -217,12 +241,8 @@ def node_metrics(graph: np.ndarray, *, weighted: bool = False) -> np.ndarray:
     >>> degree
     array([1., 2., 1.])
     """
-    if weighted:
-        edges = Graph.of(graph, weighted=True)
-        return np.array([edges.strength, edges.clustering, edges.closeness, edges.local_efficiency])
-    linked = np.ascontiguousarray(graph > 0)
-    np.fill_diagonal(linked, False)
-    return _binary_metrics(linked)
+    edges = Graph.of(graph, weighted=weighted)
+    return np.array([edges.strength, edges.clustering, edges.closeness, edges.local_efficiency])
 
 
 def shortest_paths(lengths: np.ndarray) -> np.ndarray:
@@ -239,32 +259,30 @@ def shortest_paths(lengths: np.ndarray) -> np.ndarray:
         Infinite where there is no path.
     """
     size = len(lengths)
-    distances, pivots = _room(size)
+    distances, pivots = aligned(size, size), aligned(_LANES, size)
     distances[:, :size] = np.where(lengths > 0, lengths, np.inf)
     _shorten(distances, pivots, size)
     lower = np.tril(distances[:, :size], -1)
     return lower + lower.T
 
 
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """Zeros whose rows start on cache lines, which saves a vectorised loop a third of its time.
+
+    Parameters
+    ----------
+    rows, columns : int
+
+    Returns
+    -------
+    array of shape (rows, at least columns)
+    """
+    width = _LANES * (-(-columns // _LANES) | 1)  # an odd number of lines spreads over the cache
+    room = np.zeros(rows * width + _LANES)
+    return room[-room.ctypes.data // 8 % _LANES :][: rows * width].reshape(rows, width)
+
+
 # Passes over the edges. NumPy's bincount and fancy indexing take several times as long.
-
-
-@jit
-def _count_ends(ends: np.ndarray, size: int) -> np.ndarray:
-    counts = np.zeros((2, size), np.int64)
-    for edge in range(len(ends)):
-        counts[0, ends[edge, 0]] += 1
-        counts[1, ends[edge, 1]] += 1
-    return counts[0] + counts[1]
-
-
-@jit
-def _sum_at_ends(ends: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    sums = np.zeros(size)
-    for edge in range(len(ends)):
-        sums[ends[edge, 0]] += values[edge]
-        sums[ends[edge, 1]] += values[edge]
-    return sums
 
 
 @jit
@@ -276,88 +294,63 @@ def _sum_within(ends: np.ndarray, values: np.ndarray, members: np.ndarray) -> fl
 
 
 @jit
-def _correlation_at_ends(ends: np.ndarray, values: np.ndarray, degree: np.ndarray) -> float:
-    mean = (degree * values).sum() / ends.size
-    centred, stubs, products = values - mean, ends.ravel(), 0.0
-    for edge in range(len(ends)):  # a stride that the compiler knows halves the time
-        products += centred[stubs[2 * edge]] * centred[stubs[2 * edge + 1]]
-    squares = (degree * centred**2).sum()
-    return 2 * products / squares if squares > 1e-20 * ends.size * mean**2 else np.nan
+def _correlation_at_ends(stubs: np.ndarray, values: np.ndarray, degree: np.ndarray) -> float:
+    mean = squares = products = 0.0
+    for node in range(len(values)):
+        mean += degree[node] * values[node]
+    mean /= len(stubs)
+    for node in range(len(values)):
+        squares += degree[node] * (values[node] - mean) * (values[node] - mean)
+    for edge in range(len(stubs) // 2):  # a stride that the compiler knows halves the time
+        products += (values[stubs[2 * edge]] - mean) * (values[stubs[2 * edge + 1]] - mean)
+    return 2 * products / squares if squares > 1e-20 * len(stubs) * mean * mean else np.nan
 
 
 @jit
 def _compress(
-    ends: np.ndarray, values: np.ndarray, degree: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    starts = np.zeros(len(degree) + 1, np.uint32)
-    for node in range(len(degree)):
-        starts[node + 1] = starts[node] + degree[node]
-    neighbours, weights = np.empty(ends.size, np.uint32), np.empty(ends.size)
-    free = starts.copy()
+    ends: np.ndarray,
+    values: np.ndarray,
+    free: np.ndarray,
+    neighbours: np.ndarray,
+    weights: np.ndarray,
+) -> None:
     for edge in range(len(ends)):
         for side in range(2):
             node = ends[edge, side]
             neighbours[free[node]], weights[free[node]] = ends[edge, 1 - side], values[edge]
             free[node] += 1
-    return starts, neighbours, weights
 
 
 @jit
-def _pack_edges(ends: np.ndarray, size: int) -> np.ndarray:
-    """Each region's neighbours, as a row of bits."""
-    bits = np.zeros((size, size // 64 + 1), np.uint64)
+def _pack(ends: np.ndarray, bits: np.ndarray) -> None:
     for edge in range(len(ends)):
         for side in range(2):
-            other = np.uint64(ends[edge, 1 - side])
-            bits[ends[edge, side], other >> np.uint64(6)] |= np.uint64(1) << (other & np.uint64(63))
-    return bits
+            other = ends[edge, 1 - side]
+            bits[other >> 6, ends[edge, side]] |= _ONE << (other & 63)
 
 
 @jit
-def _common_neighbours(ends: np.ndarray, bits: np.ndarray) -> np.ndarray:
-    counts = np.empty(len(ends))
+def _count_triangles(ends: np.ndarray, bits: np.ndarray, sums: np.ndarray) -> None:
     for edge in range(len(ends)):
         first, second, count = ends[edge, 0], ends[edge, 1], 0
-        for word in range(bits.shape[1]):
-            count += _count_bits(bits[first, word] & bits[second, word])
-        counts[edge] = count
-    return counts
+        for word in range(len(bits)):
+            count += _count_bits(bits[word, first] & bits[word, second])
+        sums[first] += count
+        sums[second] += count
 
 
 @jit
-def _triangle_weights(ends: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """Per edge, the summed geometric mean weight of the triangles that it is in."""
-    sums = np.empty(len(ends))
+def _weigh_triangles(ends: np.ndarray, roots: np.ndarray, sums: np.ndarray) -> None:
+    """A triangle's weight is the geometric mean of its edges'."""
     for edge in range(len(ends)):
         first, second, total = ends[edge, 0], ends[edge, 1], 0.0
         for third in range(len(roots)):
             total += roots[first, third] * roots[second, third]
-        sums[edge] = total * roots[first, second]
-    return sums
+        sums[first] += total * roots[first, second]
+        sums[second] += total * roots[first, second]
 
 
 # Paths
-
-
-@jit
-def _sum_distances(distances: np.ndarray) -> np.ndarray:
-    sums = np.zeros((3, len(distances)))
-    for row in distances:
-        for node, distance in enumerate(row):
-            if 0 < distance < np.inf:
-                sums[0, node] += 1
-                sums[1, node] += distance
-                sums[2, node] += 1 / distance
-    return sums
-
-
-def _room(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Room for `_shorten`'s distances and pivots. Rows that start on cache lines save a third."""
-    width = _LANES * (size // _LANES + 1 | 1)  # an odd number of lines spreads over the cache
-    count = (size + _LANES) * width
-    room = np.zeros(count + _LANES)
-    rows = room[-room.ctypes.data // 8 % _LANES :][:count].reshape(-1, width)
-    return rows[:size], rows[size:]
 
 
 @jit
@@ -412,89 +405,59 @@ def _neighbour_efficiency(
 
 
 @jit
-def _binary_metrics(linked: np.ndarray) -> np.ndarray:
-    size = len(linked)
-    metrics, sums = np.zeros((4, size)), np.empty((size, 4))
-    bits, sets = np.empty((size // 64 + 1, size), np.uint64), np.empty((3, size), np.uint64)
-    members = np.arange(size).astype(np.uint64)
-    _pack(linked, members, size, bits)
-    _search(bits, size, sets, sums)
-    for node in range(size):
-        degree, reached, steps = sums[node, 0], sums[node, 1], sums[node, 2]
-        if degree:
-            metrics[0, node], metrics[2, node] = degree, reached**2 / ((size - 1) * steps)
-    # Clustering and local efficiency come from the same search, among each region's neighbours.
-    for node in range(size):
-        count = 0
-        for other in range(size):
-            members[count] = other
-            count += linked[node, other]
-        _pack(linked, members, count, bits)
-        _search(bits, count, sets, sums)
-        for member in range(count if count > 1 else 0):
-            metrics[1, node] += sums[member, 0]
-            metrics[3, node] += sums[member, 3]
-        metrics[1, node] /= max(count * (count - 1), 1)
-        metrics[3, node] /= max(count * (count - 1), 1)
-    return metrics
+def _search(
+    bits: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    owners: np.ndarray,
+    links: np.ndarray,
+    reach: np.ndarray,
+    grown: np.ndarray,
+    counts: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Search breadth first within each set of members, from all of them at once.
 
-
-@jit
-def _pack(linked: np.ndarray, members: np.ndarray, size: int, bits: np.ndarray) -> None:
-    """Write the subgraph on the first `size` members: ``bits[w, m]`` is 64 of the links of m."""
-    for word in range(np.uint64((size + 63) // 64)):
-        first = word << np.uint64(6)
-        for member in range(np.uint64(size)):
-            row, packed = members[member], np.uint64(0)
-            for bit in range(min(np.uint64(64), np.uint64(size) - first)):
-                packed |= np.uint64(linked[row, members[first + bit]]) << bit
-            bits[word, member] = packed
-
-
-@jit
-def _search(bits: np.ndarray, size: int, sets: np.ndarray, sums: np.ndarray) -> None:
-    """Search breadth first from every node, with sets of nodes held as bits.
-
-    Writes to `sums` each node's degree, how many it reaches, and the sums of their distances and of
-    the inverses. `sets` is room for the front, the unseen nodes and the next front. Each step goes
-    out from the front or in from the unseen, whichever are fewer.
+    A source reaches a target in the next step if it has reached one of the target's neighbours.
+    That is asked of eight sources at a time, each with its regions as bits.
     """
-    one, six, words = np.uint64(1), np.uint64(6), np.uint64((size + 63) // 64)
-    for source in range(np.uint64(size)):
-        found = 0
-        for word in range(words):
-            sets[0, word], sets[1, word] = bits[word, source], ~bits[word, source]
-            found += _count_bits(bits[word, source])
-        sets[1, source >> six] ^= one << (source & np.uint64(63))
-        sets[1, words - one] &= ~np.uint64(0) >> np.uint64(-size % 64)
-        degree, reached, steps, inverse, level = found, found, found, float(found), 1
-        while found and reached < size - 1:
-            outward, found, level = found < size - 1 - reached, 0, level + 1
-            for word in range(words):
-                unseen, new = sets[1, word], np.uint64(0)
-                if outward:
-                    for other in range(words):
-                        front = sets[0, other]
-                        while front and unseen & ~new:
-                            new |= bits[word, (other << six) + _lowest_bit(front)]
-                            front &= front - one
-                else:
-                    rest = unseen
-                    while rest:
-                        bit, touching = _lowest_bit(rest), np.uint64(0)
-                        for other in range(words):
-                            touching |= bits[other, (word << six) + bit] & sets[0, other]
-                        new |= np.uint64(touching != 0) << bit
-                        rest &= rest - one
-                sets[1, word], sets[2, word] = unseen & ~new, unseen & new
-                found += _count_bits(unseen & new)
-            for word in range(words):
-                sets[0, word] = sets[2, word]
-            reached += found
-            steps += found * level
-            inverse += found / level
-        sums[source, 0], sums[source, 1] = degree, reached
-        sums[source, 2], sums[source, 3] = steps, inverse
+    for group in range(len(starts) - 1):
+        first = np.int64(starts[group])
+        size = starts[group + 1] - first
+        words, padded = (size + 63) >> 6, (size + _LANES - 1) & -_LANES
+        for word in range(len(bits)):
+            for source in range(size):
+                reach[word, source], links[word, source] = bits[word, members[first + source]], 0
+        for target in range(size):  # the subgraph, with the members numbered from 0
+            node, bit = members[first + target], _ONE << (target & 63)
+            for source in range(padded):
+                links[target >> 6, source] |= bit * (reach[node >> 6, source] >> (node & 63) & 1)
+        level, most, is_growing = 0, size - 1, True
+        while is_growing:
+            level, is_growing = level + 1, False
+            for source in range(size):
+                count = 0
+                for word in range(words):
+                    if level == 1:
+                        own = _ONE << (source & 63) if word == source >> 6 else np.uint64(0)
+                        grown[word, source] = links[word, source] | own
+                    reach[word, source] = grown[word, source]
+                    count += _count_bits(grown[word, source])
+                new = count - 1 - (counts[0, source] if level > 1 else 0)
+                counts[0, source], counts[1, source], owner = count - 1, new, owners[first + source]
+                most -= (level == 1) & (new == 0)
+                sums[0, owner] += new
+                sums[1, owner] += new * level
+                sums[2, owner] += new / level
+            for word in range(0, words, 2):
+                for target in range(size):
+                    if counts[1, target] and counts[0, target] < most:
+                        bit, is_growing = _ONE << (target & 63), True
+                        low, high = links[word, target], links[word + 1, target]
+                        for source in range(padded):
+                            known = grown[target >> 6, source]
+                            touches = reach[word, source] & low | reach[word + 1, source] & high
+                            grown[target >> 6, source] = known | bit if touches else known
 
 
 @jit
@@ -502,14 +465,9 @@ def _count_bits(word: np.uint64) -> int:
     """LLVM compiles this loop to one instruction."""
     count = 0
     while word:
-        word &= word - np.uint64(1)
+        word &= word - _ONE
         count += 1
     return count
-
-
-@jit
-def _lowest_bit(word: np.uint64) -> np.uint64:
-    return np.uint64(_count_bits(~word & (word - np.uint64(1))))
 
 
 def eigenmodes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

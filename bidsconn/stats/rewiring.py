@@ -43,22 +43,21 @@ def rewired(graph: Graph, count: int, rng: np.random.Generator) -> Iterator[Grap
     array([2, 2, 2, 2, 2, 2])
     """
     stubs = graph.ends.ravel().copy()
+    linked = np.eye(graph.size, dtype=bool)
+    linked[graph.ends, graph.ends[:, ::-1]] = True
     for number in range(count):
         swaps = len(graph.ends) * (FURTHER_SWAPS if number else FIRST_SWAPS)
-        _swap(stubs, graph.size, rng.bit_generator.random_raw(swaps))
+        _swap(stubs, linked, rng.bit_generator.random_raw(swaps))
         weights = None if graph.weights is None else rng.permutation(graph.weights)
         yield Graph(graph.size, stubs.reshape(-1, 2).copy(), weights)
 
 
 @jit
-def _swap(stubs: np.ndarray, size: int, draws: np.ndarray) -> None:
+def _swap(stubs: np.ndarray, linked: np.ndarray, draws: np.ndarray) -> None:
     """Turn a-b and c-d into a-d and c-b, in place. Each half of a 64-bit draw picks an edge's end.
 
     About half of the swaps fail, at random, so a branch on that would double the time.
     """
-    linked = np.eye(size, dtype=np.bool_)
-    for end in range(len(stubs)):
-        linked[stubs[end], stubs[end ^ 1]] = True
     count, one, half = np.uint64(len(stubs)), np.uint64(1), np.uint64(32)
     for draw in draws:
         first, second = (draw >> half) * count >> half, (draw << half >> half) * count >> half

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Result, Skip
-from bidsconn.stats.controls import controls_for
+from bidsconn.stats.controls import Control, Controlled, controls_for
 from bidsconn_plugins.graph import Options, report
 from bidsconn_plugins.graph.report import Measured
 from bidsconn_plugins.graph.thresholds import own_densities, reachable
@@ -58,19 +58,25 @@ def _measure(cohort: Cohort, name: str, options: Options, context: Context) -> M
         rewirings=options.rewirings,
         context=context,
     )
-    topology, middle = metrics(densities=densities), densities[len(densities) // 2]
+    topology, middle = metrics(densities=densities), [densities[len(densities) // 2]]
     controls = controls_for(source.fc_measure if name == "fc" else name, source.modality(name))
-    controlled = {
-        control: metrics(densities=[middle], degrade=control.matching(chain(*sessions)))
-        for control in (controls if options.control else ())
-    }
-    return Measured(name, source, topology, controlled)
+    known: dict[Control, Topology] = {}
+
+    def under(control: Control, regional: bool) -> Topology:
+        if control not in known or (regional and not known[control].regional):
+            degrade = control.matching(chain(*sessions))
+            known[control] = metrics(densities=middle, regional=regional, degrade=degrade)
+        return known[control]
+
+    (density,) = reachable(topology.own_density, middle)
+    return Measured(name, source, topology, controls if options.control else (), density, under)
 
 
 def _features(measured: Measured) -> dict[str, Feature]:
     """Each metric, and under ``global`` the global ones together."""
 
-    def values(topology: Topology, metric: str) -> np.ndarray:
+    def values(metric: str, control: Control | None = None) -> np.ndarray:
+        topology = measured.under(control, metric in REGIONAL) if control else measured.topology
         if metric == "global":
             return np.column_stack([topology[name] for name in GLOBAL])
         return topology[metric]
@@ -79,12 +85,11 @@ def _features(measured: Measured) -> dict[str, Feature]:
     for metric, words in (REGIONAL | GLOBAL | FURTHER | {"global": "graph metrics"}).items():
         features[metric] = Feature(
             "regional" if metric in REGIONAL else "scalar",
-            values(measured.topology, metric),
+            values(metric),
             f"{words} of {measured.label}",
-            controls={
-                control.condition: values(topology, metric)
-                for control, topology in measured.controlled.items()
-            },
+            controls=Controlled(
+                {one.condition: partial(values, metric, one) for one in measured.controls}
+            ),
             centred=metric == "within_module_z",
         )
     together = replace(features["global"], kind="labelled", labels=tuple(GLOBAL.values()))

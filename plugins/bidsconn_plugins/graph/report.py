@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,12 +76,17 @@ def label(measure: str) -> str:
 
 @dataclass(frozen=True)
 class Measured:
-    """One measure's topology in those who have it, and the same under each of its controls."""
+    """One measure's topology in those who have it, and its controls.
+
+    `under` computes the topology in a control, with or without the regional metrics.
+    """
 
     name: str
     cohort: Cohort
     topology: Topology
-    controlled: dict[Control, Topology]
+    controls: tuple[Control, ...]
+    control_density: float
+    under: Callable[[Control, bool], Topology]
 
     @property
     def label(self) -> str:
@@ -163,7 +168,10 @@ def _regional_tables(measured: Measured) -> dict[str, Table]:
     }
     means = {metric: measured.mean(metric) for metric in REGIONAL}
     own = {metric: topology[metric][topology.included].ravel() for metric in REGIONAL}
-    rows = {"participant_id": np.repeat(ids, len(names)), "region": np.tile(names, len(ids))}
+    rows = {  # as objects, so that no row holds a copy of its names
+        "participant_id": np.repeat(ids.astype(object), len(names)),
+        "region": np.tile(np.array(names, object), len(ids)),
+    }
     return {
         f"{measured.name}Regions": Table(
             {"region": names, "module": topology.modules, "hub": topology.hubs} | means,
@@ -252,7 +260,7 @@ def _notes(measured: Measured, options: Options) -> Iterator[str]:
             f"Graphs of {label} are fragmented: no path joins {1 - connected:.0%} of pairs, on "
             "average. Path length leaves those out, so prefer global efficiency, which counts them."
         )
-    if options.control and not measured.controlled:
+    if options.control and not measured.controls:
         yield f"Tests of the metrics of {label} have no control for its strength."
 
 
@@ -281,10 +289,10 @@ def _methods(found: Sequence[Measured], options: Options) -> Iterator[str]:
         "2002). Equal density alone does not make graphs comparable (van den Heuvel et al. 2017)."
     )
     for measured in found:
-        if controlled := measured.controlled:
-            density = _percentages(next(iter(controlled.values())).densities)
-            conditions = " and ".join(control.condition for control in controlled)
+        if controls := measured.controls:
+            conditions = " and ".join(control.condition for control in controls)
             yield (
-                f"As a control, metrics of {measured.label} were computed again at a density of "
-                f"{density}, {conditions}. For that, {'; '.join(c.method for c in controlled)}."
+                f"As a control in any test, metrics of {measured.label} were computed again at a "
+                f"density of {_percentages([measured.control_density])}, {conditions}. For that, "
+                f"{'; '.join(control.method for control in controls)}."
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from math import isqrt
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bidsconn.stats.graph import Graph
 
 # Someone with less than this share of the median density is not allowed to set everyone's.
 SPARSEST = 0.25
+_TIE = 1e-12  # weights that only rounding tells apart are equal
 
 
 def own_densities(people: np.ndarray) -> np.ndarray:
@@ -42,13 +44,13 @@ class Canonical:
     def __init__(self, edges: np.ndarray) -> None:
         # Regions go by the summed ranks of their edges; if those tie, by their neighbours' sums.
         # Sums of integers are exact. They may wrap around, as they need only differ.
-        ranks = to_matrix(_ranks(edges).astype(np.uint64))
+        ranks = to_matrix(_ranks(edges))
         sums = [ranks.sum(axis=1)]
         for _ in range(3):
-            sums.append(ranks @ sums[-1] ** np.uint64(2))
+            sums.append(np.einsum("ij,j", ranks, sums[-1] ** np.uint64(2)))  # faster than @
         self.order = np.lexsort(sums[::-1])
         self.places = np.argsort(self.order)
-        self.edges = to_edges(to_matrix(edges)[np.ix_(self.order, self.order)])
+        self.edges = to_edges(to_matrix(edges)[self.order].take(self.order, axis=1))
         self.key = int(sums[1].max())
 
 
@@ -59,22 +61,27 @@ def thresholded(
 
     They hold no weight that is not positive. Edges that tie for the last places are drawn by lot.
     """
-    size = len(to_matrix(edges))
-    first, second = edge_indices(size)
+    size = isqrt(2 * len(edges)) + 1
     positive = np.flatnonzero(edges > 0)
-    priority = _ranks(edges[positive]) * len(positive) + rng.permutation(len(positive))
+    weights = edges[positive]
+    rising, lots = np.sort(weights), rng.permutation(len(positive))
     for density in densities:
-        kept, dropped = positive, len(positive) - max(1, round(density * len(edges)))
-        if dropped > 0:
-            kept = positive[priority >= np.partition(priority, dropped)[dropped]]
-        ends = np.column_stack([first[kept], second[kept]]).astype(np.uint32)
+        kept, count = positive, max(1, round(density * len(edges)))
+        if count < len(positive):
+            last = rising[-count]
+            chosen = np.flatnonzero(weights >= last * (1 - _TIE))
+            if excess := len(chosen) - count:
+                tied = np.flatnonzero(weights[chosen] <= last * (1 + _TIE))
+                chosen = np.delete(chosen, tied[lots[chosen[tied]].argsort()[:excess]])
+            kept = positive[chosen]
+        ends = np.column_stack([side[kept].astype(np.uint32) for side in edge_indices(size)])
         yield Graph(size, ends, edges[kept] * len(kept) / edges[kept].sum())
 
 
 def _ranks(edges: np.ndarray) -> np.ndarray:
-    """Dense ranks from 1, and 0 for no edge. Weights that only rounding tells apart tie."""
+    """Dense ranks from 1, and 0 for no edge."""
     positive = np.flatnonzero(edges > 0)
-    rising = positive[np.argsort(edges[positive])]
-    ranks = np.zeros(len(edges), np.int64)
-    ranks[rising] = np.cumsum(np.diff(edges[rising], prepend=0) > 1e-12 * edges[rising])
+    places = positive[np.argsort(edges[positive])]
+    rising, ranks = edges[places], np.zeros(len(edges), np.uint64)
+    ranks[places] = np.cumsum(np.diff(rising, prepend=0) > _TIE * rising)
     return ranks

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,6 +125,7 @@ def graph_metrics(
     densities: Sequence[float] = Options.densities,
     weighted: bool = Options.weighted,
     rewirings: int | None = Options.rewirings,
+    regional: bool = True,
     degrade: Degrade | None = None,
     context: Context | None = None,
 ) -> Topology:
@@ -141,6 +143,8 @@ def graph_metrics(
     rewirings : int, optional
         The number of degree-preserving random graphs, per person and density. By default from 40,
         up to 100 regions, down to 5, as large ones differ less from each other.
+    regional : bool
+        Whether to compute the regional metrics too.
     degrade : callable, optional
         ``(edges, rng) -> edges``, applied to each person before the threshold, as for a control.
     context : Context, optional
@@ -180,40 +184,32 @@ def graph_metrics(
         raise Skip("no one has a positive weight")
     nulls = rewirings or default_rewirings(size)
 
-    def measure(rows: np.ndarray) -> tuple[list[dict[str, np.ndarray]], np.ndarray]:
-        found, counts = [], np.zeros((size, size), np.int32)
+    curves = {name: np.full((len(edges), len(used)), np.nan) for name in GLOBAL | FURTHER}
+    maps = {name: np.full((len(edges), size), np.nan) for name in REGIONAL if regional}
+
+    def measure(rows: np.ndarray) -> np.ndarray:
+        """Fill in some people's rows, which threads can; and count how often each edge is kept."""
+        counts = np.zeros(size * size, np.int32)
         for row in rows:
-            person = Canonical(edges[row])
+            person, by_density = Canonical(edges[row]), []
             rng = context.rng("graph", person.key)
             weights = degrade(person.edges, rng) if degrade else person.edges
-            by_density = []
             for graph in thresholded(weights, used, rng):
-                counts[tuple(person.order[graph.ends.T])] += 1
+                first, second = person.order.take(graph.ends.T)
+                counts[first * size + second] += 1
                 draws = context.rng("graph", person.key, len(graph.ends))
-                by_density.append(_metrics(graph, weighted, nulls, draws))
-            found.append(_over_densities(by_density, person.places))
-        return found, counts
+                by_density.append(_metrics(graph, weighted, regional, nulls, draws))
+            for name, values in curves.items():
+                values[row] = [one[name] for one in by_density]
+            for name, values in maps.items():
+                values[row] = (sum(one[name] for one in by_density) / len(used))[person.places]
+        return counts.reshape(size, size)
 
     rows = np.flatnonzero(included)
     chunks = context.map_chunks(lambda chunk: measure(rows[chunk]), len(rows), "graph metrics")
-    everyone = [person for found, _ in chunks for person in found]
-
-    def stacked(metric: str) -> np.ndarray:
-        values = np.full((len(edges), len(everyone[0][metric])), np.nan)
-        values[included] = [person[metric] for person in everyone]
-        return values
-
-    counts = np.sum([counts for _, counts in chunks], axis=0)
-    return Topology(
-        used,
-        nulls,
-        own,
-        included,
-        {metric: stacked(metric) for metric in GLOBAL | FURTHER},
-        {metric: stacked(metric) for metric in REGIONAL},
-        to_edges(counts + counts.T),
-        context.seed,
-    )
+    counts = np.sum(chunks, axis=0)
+    kept = to_edges(counts + counts.T)
+    return Topology(used, nulls, own, included, curves, maps, kept, context.seed)
 
 
 def default_rewirings(regions: int) -> int:
@@ -221,36 +217,20 @@ def default_rewirings(regions: int) -> int:
     return min(max(4000 // regions, 5), 40)
 
 
-def _over_densities(
-    by_density: list[dict[str, ArrayLike]], places: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Global metrics per density; regional ones averaged, and in the regions' given order."""
-    stacks = {metric: np.array([one[metric] for one in by_density]) for metric in by_density[0]}
-    return stacks | {metric: stacks[metric].mean(axis=0)[places] for metric in REGIONAL}
-
-
 def _metrics(
-    kept: Graph, weighted: bool, rewirings: int, rng: np.random.Generator
-) -> dict[str, ArrayLike]:
+    kept: Graph, weighted: bool, regional: bool, rewirings: int, rng: np.random.Generator
+) -> dict[str, Any]:
     graph = kept if weighted else replace(kept, weights=None)
     modules, modularity = louvain(graph, rng, LOUVAIN_RUNS)
     members = max(2, ceil(CLUB_SHARE * graph.size))
     club = graph.degree >= np.sort(graph.degree)[-members]
 
     def to_normalise(one: Graph) -> list[float]:
-        return [one.clustering.mean(), one.path_length, one.weight_among(club)]
+        return [one.clustering.sum(), one.path_length, one.weight_among(club)]
 
     chance = np.mean([to_normalise(null) for null in rewired(graph, rewirings, rng)], axis=0)
     clustering, path_length, rich_club = to_normalise(graph) / np.where(chance, chance, np.nan)
-    return {
-        "degree": graph.degree,
-        "strength": kept.strength,
-        "clustering": graph.clustering,
-        "local_efficiency": graph.local_efficiency,
-        "betweenness": betweenness(graph),
-        "eigenvector": eigenvector_centrality(graph),
-        "participation": participation(graph, modules),
-        "within_module_z": within_module_z(graph, modules),
+    overall = {
         "global_efficiency": graph.global_efficiency,
         "path_length": graph.path_length,
         "modularity": modularity,
@@ -260,4 +240,16 @@ def _metrics(
         "normalised_clustering": clustering,
         "normalised_path_length": path_length,
         "connected": graph.connected_share,
+    }
+    if not regional:
+        return overall
+    return overall | {
+        "degree": graph.degree,
+        "strength": kept.strength,
+        "clustering": graph.clustering,
+        "local_efficiency": graph.local_efficiency,
+        "betweenness": betweenness(graph),
+        "eigenvector": eigenvector_centrality(graph),
+        "participation": participation(graph, modules),
+        "within_module_z": within_module_z(graph, modules),
     }

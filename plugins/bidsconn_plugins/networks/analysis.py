@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Result, Skip, to_edges
 from bidsconn.stats import defined_mean
-from bidsconn.stats.controls import Control, controls_for
+from bidsconn.stats.controls import Control, Controlled, controls_for
 from bidsconn.stats.networks import Networks
 from bidsconn_plugins.networks import Options, report
 from bidsconn_plugins.networks.blocks import EQUAL_DENSITY, network_connectivity
@@ -68,7 +67,6 @@ def _measure(cohort: Cohort, name: str, options: Options, context: Context) -> M
         with suppress(Skip):
             sessions.append((other.regions.names, other.matrices(name).edges))
     shared = list(set.intersection(*(set(regions) for regions, _ in sessions)))
-    people = [_among(shared, regions, edges) for regions, edges in sessions]
 
     measure = {"fc": cohort.fc_measure, "sc": cohort.sc_measure}.get(name) or name
     is_z = measure in CORRELATIONS
@@ -76,19 +74,26 @@ def _measure(cohort: Cohort, name: str, options: Options, context: Context) -> M
     describe = partial(network_connectivity, labels=labels, correlations=is_z)
 
     def under(control: Control) -> np.ndarray:
-        degrade = control.matching(chain(*people))
+        degrade = control.matching(_among(shared, sessions))
         rngs = (context.rng("networks", source.session or "", id) for id in source.ids)
-        return describe(map(degrade, people[0], rngs)).segregation
+        return describe(map(degrade, _among(shared, sessions[:1]), rngs)).segregation
 
     controls = controls_for(measure, modality) if modality == "fmri" else (EQUAL_DENSITY,)
     if not options.control:
         controls = ()
-    return Measured(name, source, describe(people[0]), is_z, {one: under(one) for one in controls})
+    controlled = Controlled({one.condition: partial(under, one) for one in controls})
+    values = describe(_among(shared, sessions[:1]))
+    return Measured(name, source, values, is_z, controls, controlled)
 
 
-def _among(kept: Sequence[str], regions: Sequence[str], edges: np.ndarray) -> np.ndarray:
-    is_kept = np.isin(regions, kept)
-    return edges if is_kept.all() else edges[:, to_edges(np.outer(is_kept, is_kept)) > 0]
+def _among(
+    kept: Sequence[str], sessions: Sequence[tuple[Sequence[str], np.ndarray]]
+) -> Iterator[np.ndarray]:
+    """Each person's edges among some regions, from each session's regions and edges."""
+    for regions, people in sessions:
+        is_kept = np.isin(regions, kept)
+        columns = slice(None) if is_kept.all() else to_edges(np.outer(is_kept, is_kept))
+        yield from (edges[columns] for edges in people)
 
 
 def _features(measured: Measured) -> dict[str, Feature]:
@@ -107,7 +112,7 @@ def _features(measured: Measured) -> dict[str, Feature]:
             "scalar",
             values.segregation,
             f"segregation of {label}",
-            controls={one.condition: own for one, own in measured.controlled.items()},
+            controls=measured.controlled,
             scale="raw",
         ),
     }

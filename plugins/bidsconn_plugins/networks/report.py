@@ -56,7 +56,8 @@ class Measured:
     cohort: Cohort
     values: NetworkConnectivity
     is_fisher_z: bool
-    controlled: Mapping[Control, np.ndarray]
+    controls: tuple[Control, ...]
+    controlled: Mapping[str, np.ndarray]
 
     @property
     def label(self) -> str:
@@ -171,7 +172,7 @@ def _methods(found: Sequence[Measured]) -> str:
     controls = "".join(
         f" For segregation of {one.label} {control.condition}, {control.method}."
         for one in found
-        for control in one.controlled
+        for control in one.controls
     )
     return (
         f"In each participant, we averaged {measures} over the edges within and between "
