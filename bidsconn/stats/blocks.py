@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Callable
 from math import prod
@@ -9,13 +10,13 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-IN_MEMORY_BYTES = 2**26
+IN_MEMORY_BYTES = 2**28
 # A block of so many values, and a few temporaries like it, stay in the processor's cache.
 BLOCK_VALUES = 2**17
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
-    """Like `numpy.empty`, but past 64 MB the array is mapped from a nameless temporary file.
+    """Like `numpy.zeros`, but past 256 MB the array is mapped from a nameless temporary file.
 
     Parameters
     ----------
@@ -26,10 +27,13 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
     -------
     array
     """
-    if prod(shape) * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES:
-        return np.empty(shape, dtype)
+    size = prod(shape) * np.dtype(dtype).itemsize
+    if size <= IN_MEMORY_BYTES:
+        return np.zeros(shape, dtype)
     with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+        if hasattr(os, "posix_fallocate"):  # a full disk is then an error, and no crash
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
 def blocks(count: int, length: int, least: int = 1) -> list[slice]:

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from bidsconn.stats.blocks import blocks
-from bidsconn.stats.learning.ridge import eigh_single, linear_kernel
+from bidsconn.stats.learning.kernels import linear_kernel
+from bidsconn.stats.learning.ridge import eigh_single
 
 MOST_EXACT, PRINCIPAL_COMPONENTS = 1000, 256
 # Eigenvalues under this share of the largest are the rounding of single precision.
