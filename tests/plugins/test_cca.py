@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
-from bidsconn import Cohort, Simulation, Skip
+from bidsconn import Cohort, Context, Simulation, Skip
 from bidsconn.stats import Design
 from bidsconn_plugins.cca.solvers import canonical_pairs, classical_weights, sparse_weights
+from bidsconn_plugins.cca.training import Training
 from bidsconn_plugins.cca.validation import (
-    Training,
     cross_validated_cca,
     left_out,
     nested_heldout,
@@ -87,7 +87,7 @@ def test_shared_inner_fits_equal_a_plain_nested_cross_validation():
         inner = [sum(sums(step, f, outer) for f in range(4) if f != outer) for step in range(2)]
         total += sums(pooled_correlation(np.array(inner)).argmax(), outer)
     ours = nested_heldout(
-        [without(*omitted) for omitted in left_out(4)], folds, order[None], bounds
+        [without(*omitted) for omitted in left_out(4)], folds, order[None], bounds, Context()
     )[0]
     assert ours[0] == pytest.approx(pooled_correlation(total))
 

@@ -168,7 +168,7 @@ def methods(found: CanonicalCorrelation, cohort: Cohort, options: Options) -> st
         "cross-validation), with the L1 bound chosen within the training folds from "
         f"{', '.join(map(str, options.bounds))} times the square root of the number of "
         "regions, and tested by repeating the whole "
-        f"procedure for {options.permutations:,} permutations of FC among participants. "
+        f"procedure for up to {options.permutations:,} permutations of FC among participants. "
     )
     if found.classical:
         text += "Classical CCA was validated and tested in the same way. "

@@ -5,109 +5,91 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import eigh
 
 from bidsconn import jit
 
 MOST_ROUNDS = 100_000
-CONSTANT = 1e-16  # a sum of squares that is only rounding, for values of about unit scale
+
+# From (n_some, n_features) weights and the numbers of some problems, each one's product with them.
+Product = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-@jit
-def zscore_compiled(values: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """`bidsconn.stats.zscore` for the compiled loop over permutations, which cannot call that."""
-    n, size = values.shape
-    mean, scale, result = np.zeros(size), np.zeros(size), np.empty((n, size))
-    for i in train:
-        for k in range(size):
-            mean[k] += values[i, k] * (1 / len(train))
-    for i in train:
-        for k in range(size):
-            scale[k] += (values[i, k] - mean[k]) ** 2
-    for k in range(size):
-        scale[k] = np.sqrt(len(train) / scale[k]) if scale[k] > CONSTANT else 0
-    for i in range(n):
-        for k in range(size):
-            result[i, k] = (values[i, k] - mean[k]) * scale[k]
-    return result
+def sparse_paths(
+    times_v: Product, times_u: Product, start: np.ndarray, bounds: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """`sparse_weights` of many problems, by alternating soft-thresholding. No step lowers uᵀXᵀYv.
 
-
-@jit
-def sparse_path(x: np.ndarray, y: np.ndarray, bounds: np.ndarray, tolerance: float) -> np.ndarray:
-    """`sparse_weights`, by alternating soft-thresholding of u and v. No step lowers uᵀXᵀYv."""
-    size = x.shape[1]
-    weights, scores = np.empty((2, len(bounds), size)), np.empty(len(x))
-    u, v = np.empty(size), 1 + np.arange(size) / size
-    for step, share in enumerate(bounds):
-        bound, before, cut_u, cut_v = max(1.0, share * np.sqrt(size)), 0.0, 0.0, 0.0
-        for _round in range(MOST_ROUNDS):
-            _cross(x, y, v, scores, u)
-            cut_u, _ = _project(u, bound, cut_u)
-            _cross(y, x, u, scores, v)
-            cut_v, objective = _project(v, bound, cut_v)
-            if objective - before <= tolerance * objective:
-                break
-            before = objective
-        else:
-            raise ArithmeticError("sparse CCA did not converge")
-        for k in range(size):
-            weights[0, step, k], weights[1, step, k] = u[k], v[k]
-    return weights
-
-
-@jit
-def _cross(
-    a: np.ndarray, b: np.ndarray, w: np.ndarray, scores: np.ndarray, out: np.ndarray
-) -> None:
-    """out = AᵀBw."""
-    n, size = a.shape
-    for i in range(n):
-        total = 0.0
-        for k in range(size):
-            total += b[i, k] * w[k]
-        scores[i] = total
-    out[:] = 0
-    for i in range(0, n - 3, 4):
-        p, q, r, s = scores[i], scores[i + 1], scores[i + 2], scores[i + 3]
-        for k in range(size):
-            out[k] += p * a[i, k] + q * a[i + 1, k] + r * a[i + 2, k] + s * a[i + 3, k]
-    for i in range(n - n % 4, n):
-        for k in range(size):
-            out[k] += scores[i] * a[i, k]
-
-
-@jit
-def _project(z: np.ndarray, bound: float, cut: float) -> tuple[float, float]:
-    """Replace z by the unit vector within the L1 bound that has the largest product with it.
-
-    That is z soft-thresholded. Returns the threshold, for which `cut` is a guess, and the product.
+    The problems take their steps together, so that one matrix product can serve them all.
+    `times_v` gives XᵀYv, and `times_u` YᵀXu. `start` is from `first_guess`, and the result has the
+    shape (2, n_bounds, n_problems, n_features).
     """
-    low, high = 0.0, np.inf
-    for _ in range(200):
-        count, first, second = 0, 0.0, 0.0
-        for k in range(len(z)):
-            excess = max(abs(z[k]) - cut, 0.0)
-            count += excess > 0
-            first += excess
-            second += excess * excess
-        gap = first * first - bound * bound * second
-        if (cut == 0 and gap <= 0) or (count and abs(gap) <= 1e-12 * first * first):
-            break
-        low, high = (cut, high) if gap > 0 else (low, cut)
-        # Exact if no entry crosses the threshold on the way; otherwise the bracket narrows.
-        spread = max(second - first * first / count, 0.0) / (count - bound * bound)
-        guess = max(cut + first / count - bound * np.sqrt(spread / count), 0.0)
-        if count <= bound * bound or not (low < guess < high or guess == low == 0):
-            guess = (low + min(high, np.abs(z).max())) / 2
-        if count and high - low <= 1e-9 * low:  # the largest entries tie
-            break
-        cut = guess
-    scale = 1 / np.sqrt(second) if count else 0.0
-    for k in range(len(z)):
-        z[k] = np.copysign(max(abs(z[k]) - cut, 0.0), z[k]) * scale
-    return cut, (second + cut * first) * scale
+    count, size = start.shape
+    limits = np.maximum(1, np.multiply(bounds, np.sqrt(size)))
+    weights = np.empty((2, len(bounds), count, size))
+    v, problems, steps = start, np.arange(count), np.zeros(count, np.intp)
+    before, cuts_u, cuts_v = np.zeros((3, count))
+    for _ in range(MOST_ROUNDS):
+        limit, objective = limits[steps], np.empty(len(problems))
+        u = times_v(v, problems)
+        _project(u, limit, cuts_u, objective)
+        v = times_u(u, problems)
+        _project(v, limit, cuts_v, objective)
+        done = ((1 - tolerance) * objective <= before).nonzero()[0]
+        before = objective
+        if len(done):
+            weights[:, steps[done], problems[done]] = u[done], v[done]
+            before[done] = 0
+            steps[done] += 1
+            going = (steps < len(bounds)).nonzero()[0]
+            if not len(going):
+                return weights
+            if len(going) < len(problems):
+                v, problems, steps = v[going], problems[going], steps[going]
+                before, cuts_u, cuts_v = before[going], cuts_u[going], cuts_v[going]
+    raise ArithmeticError("sparse CCA did not converge")
+
+
+def first_guess(count: int, size: int, dtype: type = np.float64) -> np.ndarray:
+    """The v that each of `count` problems starts from. Its precision is that of the steps."""
+    return np.tile(1 + np.arange(size) / size, (count, 1)).astype(dtype)
 
 
 @jit
+def _project(z: np.ndarray, bounds: np.ndarray, cuts: np.ndarray, products: np.ndarray) -> None:
+    """Replace each row by the unit vector within its L1 bound that has the largest product with it.
+
+    That is the row soft-thresholded. `cuts` holds guesses of the thresholds, and is updated.
+    """
+    for row in range(len(z)):
+        bound, cut, low, high = bounds[row], cuts[row], 0.0, np.inf
+        for _ in range(200):
+            count, first, second = 0, 0.0, 0.0
+            for k in range(z.shape[1]):
+                excess = abs(z[row, k]) - cut
+                excess = excess if excess > 0 else 0.0
+                count += excess > 0
+                first += excess
+                second += excess * excess
+            gap = first * first - bound * bound * second
+            if (cut == 0 and gap <= 0) or (count and abs(gap) <= 1e-12 * first * first):
+                break
+            # No entry is larger than cut + √second.
+            low, high = (cut, min(high, cut + np.sqrt(second))) if gap > 0 else (low, cut)
+            if count and high - low <= 1e-9 * low:  # the largest entries tie
+                break
+            # Exact if no entry crosses the threshold on the way; otherwise the bracket narrows.
+            spread = max(second - first * first / count, 0.0) / (count - bound * bound)
+            cut = max(cut + first / count - bound * np.sqrt(spread / count), 0.0) if count else 0.0
+            if 0 < count <= bound * bound or not (low < cut < high or cut == low == 0):
+                cut = (low + high) / 2
+        scale = 1 / np.sqrt(second) if count else 0.0
+        for k in range(z.shape[1]):
+            excess = abs(z[row, k]) - cut
+            z[row, k] = np.copysign(excess if excess > 0 else 0.0, z[row, k]) * scale
+        cuts[row], products[row] = cut, (second + cut * first) * scale
+
+
 def sparse_weights(
     x: np.ndarray, y: np.ndarray, bounds: np.ndarray, tolerance: float
 ) -> np.ndarray:
@@ -133,8 +115,12 @@ def sparse_weights(
     sparse principal components and canonical correlation analysis. Biostatistics 10, 515-534.
     """
     if len(x) > x.shape[1]:  # XᵀY is then smaller than X and Y
-        return sparse_path(np.eye(x.shape[1]), x.T @ y, bounds, tolerance)
-    return sparse_path(x, y, bounds, tolerance)
+        x, y = np.eye(x.shape[1]), x.T @ y
+    start = first_guess(1, x.shape[1])
+    weights = sparse_paths(
+        lambda v, _: v @ y.T @ x, lambda u, _: u @ x.T @ y, start, bounds, tolerance
+    )
+    return weights[:, :, 0]
 
 
 def classical_weights(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -148,16 +134,24 @@ def classical_weights(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     Returns
     -------
     array of shape (2, n_features)
-        Those of `x`, then those of `y`.
+        Those of `x`, whose sum is not negative, then those of `y`.
     """
     # scikit-learn's CCA iterates to a tolerance and scales its weights otherwise. This is exact.
-    first, second = _whitener(x), _whitener(y)
-    left, _, right = np.linalg.svd(first.T @ (x.T @ y) @ second)
-    return np.array([first @ left[:, 0], second @ right[0]])
+    return leading_pair(x.T @ y, whitener(x.T @ x), whitener(y.T @ y))
 
 
-def _whitener(x: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh(x.T @ x)
+def leading_pair(cross: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`classical_weights` from XᵀY, and the `whitener` of each side."""
+    white = first.T @ cross @ second
+    left = eigh(white @ white.T, subset_by_index=[len(white) - 1] * 2)[1][:, 0]
+    right = left @ white
+    weights = np.array([first @ left, second @ right / (np.linalg.norm(right) or 1)])
+    return weights if weights[0].sum() >= 0 else -weights
+
+
+def whitener(gram: np.ndarray) -> np.ndarray:
+    """From XᵀX, the matrix that makes X's columns orthonormal, or 0 where they are collinear."""
+    values, vectors = np.linalg.eigh(gram)
     return vectors / np.sqrt(np.where(values > 1e-10 * values[-1], values, np.inf))
 
 

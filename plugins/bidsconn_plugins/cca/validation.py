@@ -5,9 +5,8 @@ An axis of length 2 is always FC, then SC.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations, islice
 from math import ceil
 from typing import NamedTuple
@@ -15,24 +14,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bidsconn import Context, Skip, as_edges, jit
+from bidsconn import Context, Skip, as_edges
 from bidsconn.stats import Design, PermutationTest
 from bidsconn.stats.consensus import consensus_strengths, scaled_residuals, strengths
 from bidsconn.stats.matching import influential, matched, with_squares_of
+from bidsconn.stats.permutation import FIRST_DRAWS, lone_tests
 from bidsconn_plugins.cca import Options
-from bidsconn_plugins.cca.solvers import (
-    canonical_pairs,
-    classical_weights,
-    sparse_weights,
-    zscore_compiled,
-)
+from bidsconn_plugins.cca.solvers import canonical_pairs, classical_weights, sparse_weights
+from bidsconn_plugins.cca.training import TOLERANCE, Permuted, Training
 
-TOLERANCE = 1e-4  # of the objective, within folds
 FINAL_TOLERANCE = 1e-12
 ENOUGH_SCORES, MOST_REPEATS = 150, 5
 LEAST_DOF = 4
 PEOPLE_PER_FEATURE = 2  # for classical CCA; at 1, its correlation is 1 whatever the data
-VALUES_PER_TASK = 2**20
+ORDERS_AT_ONCE = 200
+FEW_VALUES = 10_000  # people times regions: with fewer, a second round costs more than it can save
+SUMS_AT_ONCE = 2**27  # regional sums of FC, in one pass over the edges
 
 
 @dataclass(frozen=True)
@@ -104,26 +101,6 @@ class CanonicalCorrelation:
     repeats: int
 
 
-@dataclass(frozen=True)
-class Training:
-    """Some people to fit on, and everyone's (people, regions) FC and SC at about unit scale."""
-
-    people: np.ndarray
-    fc: np.ndarray
-    sc: np.ndarray
-    design: Design
-
-    def adjusted(self, values: np.ndarray) -> np.ndarray:
-        """Remove the covariates and sites as fitted on the training people."""
-        plain = self.design.dof == self.design.n - 1
-        return np.ascontiguousarray(values if plain else self.design.adjust(values, self.people))
-
-    def features(self, order: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """FC, with people in the given order, and SC: adjusted and z-scored."""
-        x, y = self.adjusted(self.fc[order]), self.adjusted(self.sc)
-        return zscore_compiled(x, self.people), zscore_compiled(y, self.people)
-
-
 class Division(NamedTuple):
     """One division of the people into folds, with a training set for each of `left_out`."""
 
@@ -170,7 +147,7 @@ def cross_validated_cca(
     prevalence, density : float
         The consensus mask over which FC is summed, as for `bidsconn.stats.consensus.consensus`.
     permutations : int
-        Freedman-Lane permutations of FC among people.
+        The most Freedman-Lane permutations of FC among people.
     context : Context, optional
         The seed and the workers.
 
@@ -218,10 +195,10 @@ def cross_validated_cca(
     rng = context.rng("cca", "halves")
     halved = [half for _ in range(halves) for half in adjustment.split(0.5, rng)]
 
-    # One pass over the edges gives the sums under every training set's consensus.
     groups = [everyone, *trained, *halved]
-    fc_sums = consensus_strengths(sc, fc, groups, prevalence, density)
-    whole, divisions, half_samples = _trainings(groups, fc_sums, sc_sums, adjustment, partitions)
+    trainings = _trainings(groups, sc, fc, sc_sums, adjustment, prevalence, density)
+    whole, n_fits = next(trainings), len(left_out(folds))
+    divisions = [Division(list(islice(trainings, n_fits)), parts) for parts in partitions]
     if not (whole.sc.any() and whole.fc.any()):
         raise Skip(
             "no region's summed SC, or none's summed FC, varies across people",
@@ -232,7 +209,7 @@ def cross_validated_cca(
     orders = np.vstack([everyone, matched(design, sc_sums).permutations(permutations, rng)])
     pairs = min(pairs, n_regions, inner_dof - 1)
     falling = np.array(sorted(set(bounds), reverse=True), float)
-    sparse = _sparse(whole, divisions, half_samples, orders, pairs, falling, context)
+    sparse = _sparse(whole, divisions, trainings, orders, pairs, falling, context)
     outer_dof = adjustment.take(min(trained[:folds], key=len)).dof
     if classical and outer_dof >= PEOPLE_PER_FEATURE * 2 * n_regions:
         unpenalised = _classical(whole, divisions, orders, pairs, context)
@@ -251,58 +228,52 @@ def _training_people(folds: list[np.ndarray]) -> list[np.ndarray]:
 
 def _trainings(
     groups: list[np.ndarray],
-    fc_sums: np.ndarray,
+    sc: np.ndarray,
+    fc: np.ndarray,
     sc_sums: np.ndarray,
     design: Design,
-    partitions: list[list[np.ndarray]],
-) -> tuple[Training, list[Division], list[Training]]:
-    """Sort the groups into everyone, the fits of each partition, and the half-samples."""
-    sc_sums = scaled_residuals(sc_sums, design)
-    for sums in fc_sums:
-        sums[:] = scaled_residuals(sums, design)  # in place, as there are hundreds of groups
-    trainings = (
-        Training(people, sums, sc_sums, design)
-        for people, sums in zip(groups, fc_sums, strict=True)
-    )
-    whole = next(trainings)
-    divisions = []
-    for folds in partitions:
-        n_fits = len(left_out(len(folds)))
-        divisions.append(Division(list(islice(trainings, n_fits)), folds))
-    return whole, divisions, list(trainings)
+    prevalence: float,
+    density: float,
+) -> Iterator[Training]:
+    """Each group's training set, with FC summed over its own consensus mask."""
+    sc_sums, step = scaled_residuals(sc_sums, design), max(1, SUMS_AT_ONCE // sc_sums.size)
+    for start in range(0, len(groups), step):
+        some = groups[start : start + step]
+        fc_sums = consensus_strengths(sc, fc, some, prevalence, density)
+        for people, sums in zip(some, fc_sums, strict=True):
+            yield Training(people, scaled_residuals(sums, design), sc_sums, design)
+        del fc_sums, sums
 
 
 def _sparse(
     whole: Training,
     divisions: list[Division],
-    halves: list[Training],
+    halves: Iterable[Training],
     orders: np.ndarray,
     pairs: int,
     bounds: np.ndarray,
     context: Context,
 ) -> SparsePairs:
-    def heldout(trainings: list[Training], folds: list[np.ndarray], some: np.ndarray) -> np.ndarray:
-        return nested_heldout(trainings, folds, some, bounds)[0]
-
-    first_pair = _permuted(heldout, divisions, orders, context)
-
     scores = np.empty((len(divisions), pairs, 2, whole.design.n))
     by_bound = np.zeros(len(bounds))
     for division_scores, (trainings, folds) in zip(scores, divisions, strict=True):
-        _, chosen, at_each_bound = nested_heldout(trainings, folds, orders[:1], bounds)
+        _, chosen, at_each_bound = nested_heldout(trainings, folds, orders[:1], bounds, context)
         by_bound += at_each_bound[0]
         for training, fold, best in zip(trainings, folds, chosen[:, 0], strict=False):
             _, fold_scores = sparse_pairs(training, bounds[: best + 1], pairs)
             division_scores[..., fold] = fold_scores[..., fold]
-    later_pairs = pooled_correlation(score_products(scores)).mean(axis=0)[1:]
-    observed, null = [first_pair[0], *later_pairs], first_pair[1:]
+    observed = pooled_correlation(score_products(scores)).mean(axis=0)
+
+    def heldout(division: Division, some: np.ndarray) -> np.ndarray:
+        # Single precision is a thousand times finer than the fits' tolerance.
+        return nested_heldout(*division, some, bounds, context, np.float32)[0]
 
     path = bounds[: np.argmax(by_bound) + 1]
     weights, fitted = sparse_pairs(whole, path, pairs, FINAL_TOLERANCE)
     selected, similarity = stability(halves, orders[1:], path)
     constant = ~np.array([whole.fc.any(axis=0), whole.sc.any(axis=0)])
     return SparsePairs(
-        tests=[PermutationTest.of(np.r_[r, null]) for r in observed],
+        tests=_tests(observed, heldout, divisions, orders[1:]),
         fitted=pooled_correlation(score_products(fitted)),
         weights=np.where(constant, np.nan, weights),
         scores=scores[0, 0],
@@ -315,24 +286,31 @@ def _sparse(
 def _classical(
     whole: Training, divisions: list[Division], orders: np.ndarray, pairs: int, context: Context
 ) -> ClassicalPairs:
-    draws = _permuted(classical_heldout, divisions, orders, context)
+    def heldout(division: Division, some: np.ndarray) -> np.ndarray:
+        return classical_heldout(*division, some, context)
+
+    observed = np.mean([heldout(division, orders[:1]) for division in divisions], axis=0)
+    (test,) = _tests(observed, heldout, divisions, orders[1:])
     weights, scores = canonical_pairs(*whole.features(), whole.people, classical_weights, pairs)
     fitted = pooled_correlation(score_products(scores))
-    return ClassicalPairs(PermutationTest.of(draws), fitted, weights[0])
+    return ClassicalPairs(test, fitted, weights[0])
 
 
-def _permuted(
-    statistic: Callable[..., np.ndarray],
+def _tests(
+    observed: np.ndarray,
+    heldout: Callable[[Division, np.ndarray], np.ndarray],
     divisions: list[Division],
     orders: np.ndarray,
-    context: Context,
-) -> np.ndarray:
-    """A statistic's mean over the divisions, for each order of FC."""
-    tasks = ceil(len(orders) * divisions[0].trainings[0].fc.size / VALUES_PER_TASK)
-    blocks = np.array_split(orders, min(tasks, len(orders)))
-    work = [(*division, block) for division in divisions for block in blocks]
-    parts = context.map(lambda task: statistic(*task), work, "cca: permutations", threads=True)
-    return np.concatenate(parts).reshape(len(divisions), -1).mean(axis=0)
+) -> list[PermutationTest]:
+    """Test correlations against one null: the mean of `heldout` over divisions, for each order."""
+
+    def draw(some: slice) -> np.ndarray:
+        blocks = np.array_split(orders[some], ceil(len(orders[some]) / ORDERS_AT_ONCE))
+        null = [np.mean([heldout(one, block) for one in divisions], axis=0) for block in blocks]
+        return np.concatenate(null)[:, None].repeat(len(observed), axis=1)
+
+    is_small = divisions[0].trainings[0].fc.size < FEW_VALUES
+    return lone_tests(observed, draw, len(orders), ORDERS_AT_ONCE if is_small else FIRST_DRAWS)
 
 
 def left_out(folds: int) -> list[tuple[int, ...]]:
@@ -348,6 +326,8 @@ def nested_heldout(
     folds: Sequence[np.ndarray],
     orders: np.ndarray,
     bounds: np.ndarray,
+    context: Context,
+    dtype: type = np.float64,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cross-validate the first sparse pair, once for each order of FC.
 
@@ -355,11 +335,16 @@ def nested_heldout(
     each fold (folds, orders), and the correlation at each fixed bound (orders, bounds).
     """
     sums = np.zeros((len(folds), len(folds), len(orders), len(bounds), 3))
-    for training, omitted in zip(trainings, left_out(len(folds)), strict=True):
-        x, y = training.adjusted(training.fc[orders.T]), training.adjusted(training.sc)
-        scores = _sparse_scores(x.transpose(1, 0, 2).copy(), y, training.people, bounds)
-        for outer, inner in {(omitted[0], omitted[-1]), (omitted[-1], omitted[0])}:
-            sums[outer, inner] = score_products(scores[..., folds[inner]])
+
+    def fit(task: tuple[Training, tuple[int, ...]]) -> list[np.ndarray]:
+        training, omitted = task
+        scores = Permuted(training, orders).sparse_scores(bounds, dtype)
+        return [score_products(scores[..., folds[fold]]) for fold in omitted]
+
+    omissions = left_out(len(folds))
+    parts = context.map(fit, zip(trainings, omissions, strict=True), threads=True)
+    for omitted, part in zip(omissions, parts, strict=True):
+        sums[omitted[::-1], omitted] = part
     tested = sums[np.diag_indices(len(folds))]
     sums[np.diag_indices(len(folds))] = 0
     chosen = pooled_correlation(sums.sum(axis=1)).argmax(axis=-1)
@@ -368,17 +353,15 @@ def nested_heldout(
 
 
 def classical_heldout(
-    trainings: Sequence[Training], folds: Sequence[np.ndarray], orders: np.ndarray
+    trainings: Sequence[Training], folds: Sequence[np.ndarray], orders: np.ndarray, context: Context
 ) -> np.ndarray:
     """The held-out correlation of the first classical pair, for each order of FC."""
-    sums = np.zeros((len(orders), 3))
-    for training, fold in zip(trainings, folds, strict=False):
-        for row, order in zip(sums, orders, strict=True):
-            _, scores = canonical_pairs(
-                *training.features(order), training.people, classical_weights, 1
-            )
-            row += score_products(scores[0][:, fold])
-    return pooled_correlation(sums)
+
+    def fit(fold: int) -> np.ndarray:
+        scores = Permuted(trainings[fold], orders).classical_scores()
+        return score_products(scores[..., folds[fold]])
+
+    return pooled_correlation(np.sum(context.map(fit, range(len(folds)), threads=True), axis=0))
 
 
 def sparse_pairs(
@@ -398,22 +381,22 @@ def sparse_pairs(
 
 
 def stability(
-    halves: Sequence[Training], orders: np.ndarray, bounds: np.ndarray
+    halves: Iterable[Training], orders: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Refit the first pair on halves of the people, given one after the other in twos.
 
     Returns how often each weight is non-zero (2, regions), and the mean |cosine| between the two
     halves' weights (2, 2): as observed and with FC permuted, each for FC and for SC.
     """
-    fit = partial(sparse_pairs, bounds=bounds, count=1)
-    observed = np.array([fit(half)[0][0] for half in halves])
-    permuted = []
+    fits = []
     for number, half in enumerate(halves):
         order = orders[number // 2 % len(orders)]  # the same for two halves that belong together
-        permuted.append(fit(half, order=order)[0][0])
-    weights = np.array([observed, permuted])
+        y = half.standardised(half.sc)[half.people]
+        xs = (half.standardised(fc)[half.people] for fc in (half.fc, half.fc[order]))
+        fits.append([sparse_weights(x, y, bounds, TOLERANCE)[:, -1] for x in xs])
+    weights = np.swapaxes(fits, 0, 1)
     cosines = np.abs((weights[:, ::2] * weights[:, 1::2]).sum(axis=-1))
-    return (observed != 0).mean(axis=0), cosines.mean(axis=1)
+    return (weights[0] != 0).mean(axis=0), cosines.mean(axis=1)
 
 
 def score_products(scores: np.ndarray) -> np.ndarray:
@@ -425,29 +408,3 @@ def pooled_correlation(sums: np.ndarray) -> np.ndarray:
     """The correlation about the training means, which no fold's choice of sign can change."""
     scale = np.sqrt(sums[..., 1] * sums[..., 2])
     return sums[..., 0] / np.where(scale > 0, scale, np.inf)
-
-
-@jit
-def _sparse_scores(
-    fc: np.ndarray, sc: np.ndarray, train: np.ndarray, bounds: np.ndarray
-) -> np.ndarray:
-    """Everyone's scores (orders, bounds, 2, people), of unit variance among those who train."""
-    draws, n, size = fc.shape
-    scores, y = np.zeros((draws, len(bounds), 2, n)), zscore_compiled(sc, train)
-    y_train = y[train]
-    for draw in range(draws):
-        x = zscore_compiled(fc[draw], train)
-        weights = sparse_weights(x[train], y_train, bounds, TOLERANCE)
-        for step in range(len(bounds)):
-            for side, values in enumerate((x, y)):
-                for i in range(n):
-                    total = 0.0
-                    for k in range(size):
-                        total += values[i, k] * weights[side, step, k]
-                    scores[draw, step, side, i] = total
-                squares = 0.0
-                for i in train:
-                    squares += scores[draw, step, side, i] ** 2
-                for i in range(n):
-                    scores[draw, step, side, i] *= np.sqrt(len(train) / squares) if squares else 0
-    return scores
