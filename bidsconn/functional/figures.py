@@ -109,7 +109,7 @@ def carpet(denoiser: Denoiser, before: np.ndarray, after: np.ndarray) -> Drawing
     from matplotlib import colormaps
     from matplotlib.colors import Normalize
 
-    from bidsconn.plotting import subplots
+    from bidsconn.plotting.panels import placed
 
     present = np.isfinite(after).all(axis=0)
     if denoiser.strategy.extracts_only:
@@ -119,7 +119,8 @@ def carpet(denoiser: Denoiser, before: np.ndarray, after: np.ndarray) -> Drawing
         with_gaps[denoiser.kept] = after[:, present]
         carpets = {"Regions, before": before[:, present], "Regions, after": with_gaps}
     n_panels = len(carpets) if denoiser.fd is None else len(carpets) + 1
-    figure, panels = subplots(n_panels, 1, (9.0, 1.6))
+    boxes = [(0.45, 0.4 + 1.25 * row, 6.6, 0.95) for row in reversed(range(n_panels))]
+    figure, panels = placed(0.4 + 1.25 * n_panels, boxes)
     if denoiser.fd is not None:
         _motion(panels[0], denoiser, denoiser.fd)
     grays = colormaps["gray"].resampled(128), Normalize(-2.5, 2.5)

@@ -46,7 +46,7 @@ class _QuickAxis(Axis):
     def _get_tick(self, major: bool) -> Tick:
         """Matplotlib makes each further tick anew, and then gives it the look of the first."""
         if not (major and vars(self).get("majorTicks")):
-            return super()._get_tick(major)  # type: ignore[misc,no-any-return]
+            return super()._get_tick(major)  # type: ignore[misc]
         tick = copy(self.majorTicks[0])
         for part in ("tick1line", "tick2line", "gridline", "label1", "label2"):
             setattr(tick, part, copy(getattr(tick, part)))

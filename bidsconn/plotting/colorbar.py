@@ -30,8 +30,9 @@ class ColorBar(Artist):
 
     def __init__(self, panel: Axes, scale: ScalarMappable, frame: BarFrame, label: str) -> None:
         super().__init__()
-        inches = panel.figure.dpi_scale_trans + ScaledTranslation(1, 0, panel.transAxes)
-        beside = blended_transform_factory(inches, panel.transAxes)
+        shares: Any = panel.transAxes
+        inches = panel.figure.dpi_scale_trans + ScaledTranslation(1, 0, shares)
+        beside = blended_transform_factory(inches, shares)
         self._body = TransformedBbox(Bbox.from_extents(*frame.body), beside)
         colors = scale.to_rgba(np.linspace(*scale.get_clim(), 128)[:, None], bytes=True)
         image = BboxImage(self._body, interpolation="nearest", origin="lower")

@@ -58,7 +58,7 @@ class CellLayout(ConstrainedLayoutEngine):
         margins = np.tile([0.45, 0.35, 0.05, 0.2], (len(panels), 1))
         _place(fig, panels, cells, margins)
         needed = np.zeros(margins.shape)
-        measured: dict[Axes, tuple[np.ndarray, list[list[float]]]] = {}
+        measured: dict[Axes, tuple[tuple[float, float], list[list[float]]]] = {}
         for _ in range(2):  # a panel of another size may have other ticks
             for row, panel in enumerate(panels):
                 size, ticks = panel.get_position(original=True).size, _ticks(panel)

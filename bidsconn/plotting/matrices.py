@@ -73,7 +73,7 @@ def heatmap(
             return
     scale = color_scale(values, cmap, vmin, vmax, MATRIX_SHARE)
     blocks = None if regions is None else blocks_of(regions)
-    shown, step = cells_of(values, blocks and blocks.order)
+    shown, step = cells_of(values, blocks.order if blocks else None)
     colors = scale.to_rgba(shown, bytes=True)
     if significant is not None:
         colors[np.isnan(shown)] = 255

@@ -60,17 +60,23 @@ def pictures(
     if "sc" in matrices:
         sc, label = sc_values(to_edges(matrices["sc"]), "SC")
         caption = f"SC: {measure_title(measures['sc'])}. Absent edges are grey."
-        yield caption, try_drawing("sc", lambda: _matrix(regions, sc, "SC", label, *sc_limits(sc)))
+        yield caption, try_drawing("sc", lambda: _matrix(regions, sc, "SC", label, sc_limits(sc)))
     if len(matrices) == 2:
         caption = "FC against SC. Each point is a structural edge."
         yield caption, try_drawing("coupling", lambda: _scatter(sc, fc, label, "FC"))
 
 
-def _matrix(regions: Regions, edges: np.ndarray, title: str, label: str, *limits: float) -> bytes:
+def _matrix(
+    regions: Regions,
+    edges: np.ndarray,
+    title: str,
+    label: str,
+    limits: tuple[float | None, float | None] = (None, None),
+) -> bytes:
     """As `plotting.heatmap` draws it."""
     blocks = blocks_of(regions)
     side = _SIDE - 0.1 - label_margin(regions, blocks)
-    scale = color_scale(edges, None, *limits, share=MATRIX_SHARE)
+    scale = color_scale(edges, None, *limits, MATRIX_SHARE)
     low, high = scale.get_clim()
     cells, step = cells_of(to_matrix(edges.astype(np.float32), np.nan), blocks.order)
     return render(

@@ -1,3 +1,4 @@
+import io
 import tracemalloc
 
 import nibabel as nib
@@ -192,3 +193,6 @@ def test_figures_are_gathered_only_on_request_and_draw(tmp_path, atlas, denoise)
     figures = make.read(tmp_path, atlas, denoise=denoise, figures=True).figures
     assert [figure.name for figure in figures] == ["atlas", "coverage", "carpet"]
     assert [len(figure.draw().axes) for figure in figures] == [4, 1, 2 + (denoise != "none")]
+    carpet = figures[-1].draw()
+    carpet.savefig(io.BytesIO(), format="svg")
+    assert len({tuple(panel.get_position().intervalx) for panel in carpet.axes}) == 1
