@@ -1,85 +1,25 @@
-"""Graph metrics against igraph and bctpy, and shortest paths against SciPy."""
+"""Graph metrics against igraph."""
 
-from dataclasses import replace
-from functools import partial
-
-import bct
 import igraph
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 
 from benchmarks.timing import Row, show, timed
-from bidsconn import Cohort, Simulation
+from bidsconn import Simulation
 from bidsconn.stats import strongest
-from bidsconn.stats.centrality import betweenness, eigenvector_centrality
-from bidsconn.stats.communities import louvain, participation, within_module_z
-from bidsconn.stats.graph import Graph, node_metrics, shortest_paths
-from bidsconn.stats.rewiring import FIRST_SWAPS, FURTHER_SWAPS, rewired
+from bidsconn.stats.rewiring import FIRST_SWAPS, FURTHER_SWAPS
 from bidsconn_plugins.graph import Options
-from bidsconn_plugins.graph.topology import CLUB_SHARE, LOUVAIN_RUNS, default_rewirings
+from bidsconn_plugins.graph.topology import (
+    CLUB_SHARE,
+    LOUVAIN_RUNS,
+    default_rewirings,
+    graph_metrics,
+)
 
-# These follow from random draws, so they agree only roughly.
-DRAWN = ("modularity", "small_worldness", "rich_club")
-
-
-def closeness(distances):
-    reached = np.isfinite(distances).sum(axis=1) - 1
-    total = np.nan_to_num(distances, posinf=0).sum(axis=1)
-    return reached**2 / ((len(distances) - 1) * np.maximum(total, 1e-300))
-
-
-def bct_binary(graph):
-    links = bct.binarize(graph)
-    return [
-        bct.degrees_und(links),
-        bct.clustering_coef_bu(links),
-        closeness(bct.distance_bin(links)),
-        bct.efficiency_bin(links, local=True),
-    ]
-
-
-def bct_weighted(graph):
-    return [
-        bct.strengths_und(graph),
-        bct.clustering_coef_wu(graph),
-        closeness(bct.distance_wei(bct.invert(graph))[0]),
-        bct.efficiency_wei(graph, local=True),
-    ]
-
-
-def agreement(ours, theirs):
-    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
-    return "equal to 1e-9"
-
-
-def correlations(regions, person=0):
-    return np.corrcoef(Simulation(regions=regions, volumes=4 * regions).series(person).T)
-
-
-def connectome(regions, density):
-    return strongest(correlations(regions), density)
-
-
-def metrics_row(regions, density, weighted):
-    graph = connectome(regions, density)
-    ours, seconds = timed(lambda: node_metrics(graph, weighted=weighted), 20)
-    peer = bct_weighted if weighted else bct_binary
-    theirs, peer_seconds = timed(lambda: peer(graph), 1 if weighted or regions > 200 else 5)
-    kind = "weighted" if weighted else "binary"
-    work = f"Four {kind} graph metrics, {regions} regions, density {density}"
-    return Row(work, seconds, "bctpy", peer_seconds, 50, note=agreement(ours, theirs))
-
-
-def paths_row(regions):
-    weights = Simulation(regions=regions).sc(0)
-    lengths = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
-    ours, seconds = timed(lambda: shortest_paths(lengths), 3)
-    theirs, peer_seconds = min(
-        (timed(lambda method=method: shortest_path(lengths, method)) for method in ("D", "FW")),
-        key=lambda result: result[1],
-    )
-    note = f"the quicker of Dijkstra and Floyd-Warshall; {agreement(ours, theirs)}"
-    return Row(f"Shortest paths, {regions} regions", seconds, "SciPy", peer_seconds, 2, note=note)
+REGIONS = 400
+EXACT = (
+    *("clustering", "local_efficiency", "betweenness", "eigenvector"),
+    *("global_efficiency", "path_length", "assortativity"),
+)
 
 
 class Peer:
@@ -168,104 +108,31 @@ class Peer:
         return {"small_worldness": ratios[0] / ratios[1], "rich_club": ratios[2]}
 
 
-OURS = {
-    "strength": lambda graph: graph.strength,
-    "clustering": lambda graph: graph.clustering,
-    "local_efficiency": lambda graph: graph.local_efficiency,
-    "betweenness": betweenness,
-    "eigenvector": eigenvector_centrality,
-    "global_efficiency": lambda graph: graph.global_efficiency,
-    "path_length": lambda graph: graph.path_length,
-    "assortativity": lambda graph: graph.assortativity,
-    "modularity": lambda graph: louvain(graph, np.random.default_rng(0), LOUVAIN_RUNS)[1],
-}
-
-
-def check(metric, ours, theirs):
-    tolerance = {"rtol": 0.05} if metric in DRAWN else {"atol": 1e-8, "rtol": 1e-8}
-    np.testing.assert_allclose(ours, theirs, err_msg=metric, **tolerance)
-
-
-def single_ratios(matrix, weighted):
-    """The peer's time over ours, per metric. Each side starts from a graph with its index built."""
-    graph, peer = Graph.of(matrix, weighted=weighted), Peer.of(matrix, weighted)
-    index = {"degree": graph.degree, "adjacency": graph.adjacency}
-    modules, rng = louvain(graph, np.random.default_rng(0))[0], np.random.default_rng(0)
-    links = matrix if weighted else bct.binarize(matrix)
-    pairs = {metric: (ours, getattr(peer, metric)) for metric, ours in OURS.items()} | {
-        "participation": (
-            partial(participation, modules=modules),
-            partial(bct.participation_coef, links, modules),
-        ),
-        "within_module_z": (
-            partial(within_module_z, modules=modules),
-            partial(bct.module_degree_zscore, links, modules),
-        ),
-        "rewiring": (
-            lambda own: next(rewired(own, 1, rng)).degree,
-            lambda: next(peer.rewired(1)).graph.degree(),
-        ),
-    }
-
-    def afresh(function, count):
-        """A graph keeps its metrics, so each call needs its own."""
-        unused = [replace(graph) for _ in range(count)]
-        for one in unused:
-            vars(one).update(index)
-        return lambda: function(unused.pop())
-
-    ratios = {}
-    for metric, (ours, theirs) in pairs.items():
-        expected, peer_seconds = timed(theirs)
-        repeats = min(int(0.2 / peer_seconds), 100)
-        if repeats:
-            _, peer_seconds = timed(theirs, repeats)
-        found, seconds = timed(afresh(ours, repeats + 2), repeats + 2)
-        check(metric, found, expected)
-        ratios[metric] = peer_seconds / seconds
-    return ratios
-
-
-def igraph_loop(people, densities, weighted):
-    """Each metric of each person, without the controls and the two metrics of bctpy."""
+def igraph_metrics(fc, weighted):
+    """Averaged over the densities. igraph has no participation or within-module z."""
     found = []
-    for fc in people:
-        for density in densities:
-            kept = strongest(fc, density)
-            peer = Peer.of(kept / kept[kept > 0].mean(), weighted)
-            own = {metric: getattr(peer, metric)() for metric in OURS if metric != "strength"}
-            found.append(own | peer.normalised(default_rewirings(len(fc))))
-    by_person = (len(people), len(densities), -1)
-    return {m: np.reshape([one[m] for one in found], by_person).mean(axis=1) for m in found[0]}
+    for density in Options.densities:
+        kept = strongest(fc, density)
+        peer = Peer.of(kept / kept[kept > 0].mean(), weighted)
+        own = {metric: getattr(peer, metric)() for metric in (*EXACT, "modularity")}
+        found.append(own | peer.normalised(default_rewirings(len(fc))))
+    return {metric: np.mean([one[metric] for one in found], axis=0) for metric in found[0]}
 
 
-def analysis_row(regions, weighted):
-    count, densities = (4, Options.densities) if regions < 400 else (1, (0.15,))
-    people = [correlations(regions, person) for person in range(count)]
-    options = {"measures": "fc", "densities": densities, "weighted": weighted, "control": False}
-    result, seconds = timed(
-        lambda: Cohort.from_arrays(fc=people, nprocs=1).run("graph", **options), 2
-    )
-    theirs, peer_seconds = timed(lambda: igraph_loop(people, densities, weighted))
+def row(fc, weighted):
+    ours, seconds = timed(lambda: graph_metrics([fc], weighted=weighted), 3)
+    theirs, peer_seconds = timed(lambda: igraph_metrics(fc, weighted), 2)
     for metric, expected in theirs.items():
-        check(metric, result.features[f"fc_{metric}"].values.reshape(count, -1), expected)
-    ratios = single_ratios(connectome(regions, 0.15), weighted)
-    least = min(ratios, key=ratios.get)
-    work = f"`graph`, {regions:,} regions, {'weighted' if weighted else 'binary'}"
-    note = f"least of the single metrics: `{least}`, {ratios[least]:.1f}x (target: 1x)"
-    return Row(work, seconds, "igraph", peer_seconds, 2, note=note)
+        tolerance = {"atol": 1e-8, "rtol": 1e-8} if metric in EXACT else {"rtol": 0.05}
+        np.testing.assert_allclose(ours[metric][0], expected, err_msg=metric, **tolerance)
+    work = f"{'Weighted' if weighted else 'Binary'} graph metrics, one person, {len(fc)} regions"
+    note = "three densities, as many rewirings and Louvain runs; equal to 1e-8, or 5% if random"
+    return Row(work, seconds, "igraph", peer_seconds, note=note)
 
 
 def rows():
-    for regions in (100, 400, 1000):
-        for weighted in (False, True):
-            yield analysis_row(regions, weighted)
-    for regions, density in ((68, 0.2), (116, 0.1), (116, 0.2), (625, 0.1)):
-        yield metrics_row(regions, density, weighted=False)
-    for regions, density in ((68, 0.2), (116, 0.2)):
-        yield metrics_row(regions, density, weighted=True)
-    for regions in (116, 1000):
-        yield paths_row(regions)
+    fc = np.corrcoef(Simulation(regions=REGIONS, volumes=4 * REGIONS).series(0).T)
+    return (row(fc, weighted) for weighted in (False, True))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ read in blocks.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +14,11 @@ import numpy as np
 from bidsconn.base.compiled import jit
 from bidsconn.base.edges import to_edges, to_matrix
 from bidsconn.base.errors import Skip
+from bidsconn.stats.blocks import blocks
 from bidsconn.stats.design import Design
 
 BLOCK_VALUES = 2**22
+PEOPLE_AT_ONCE = 256  # a file of edges is then read in its order, and products are still fast
 # With more people than this for each order, most pairs of them never meet.
 PEOPLE_PER_ORDER = 3
 
@@ -109,17 +111,28 @@ def consensus(
     >>> consensus(sc, [np.arange(3)], prevalence=0.5, density=1).support
     array([[ True,  True, False]])
     """
+    return _consensus(sc, np.arange(sc.shape[1]), groups, prevalence, density)
+
+
+def _consensus(
+    sc: np.ndarray,
+    columns: np.ndarray,
+    groups: Sequence[np.ndarray],
+    prevalence: float,
+    density: float,
+) -> Consensus:
+    """On some of the edges, if no others can be in a consensus."""
     members = np.zeros((len(groups), len(sc)))
     for member, group in zip(members, groups, strict=True):
         member[group] = 1
-    frequency, weight = np.zeros((2, len(groups), sc.shape[1]))
-    step = max(1, BLOCK_VALUES // len(sc))
-    for start in range(0, sc.shape[1], step):
-        edges = slice(start, start + step)
-        if sc[:, edges].min() < 0:
+    frequency, weight = np.zeros((2, len(groups), len(columns)))
+    for people in blocks(*sc.shape, least=PEOPLE_AT_ONCE):
+        if sc[people].min() < 0:
             raise Skip("SC has negative weights", "Choose a measure without, with --sc-measure.")
-        frequency[:, edges] = members @ (sc[:, edges] > 0)
-        weight[:, edges] = members @ sc[:, edges]
+        for edges in blocks(len(columns), people.stop - people.start):
+            tile = sc[people].take(columns[edges], axis=1)
+            frequency[:, edges] += members[:, people] @ (tile > 0)
+            weight[:, edges] += members[:, people] @ tile
     frequency /= members.sum(axis=1, keepdims=True)
     weight /= members.sum(axis=1, keepdims=True)
     support = (frequency >= prevalence) & (frequency > 0)
@@ -176,7 +189,7 @@ def strengths(sc: np.ndarray) -> np.ndarray:
     -------
     array of shape (n_people, n_regions)
     """
-    return np.concatenate([block.sum(axis=2) for block in _by_region(sc)], axis=1).T
+    return np.array([to_matrix(edges).sum(axis=1) for edges in sc])
 
 
 def consensus_strengths(
@@ -201,19 +214,26 @@ def consensus_strengths(
     array of shape (n_groups, n_people, n_regions)
         Everyone's sums under each group's mask.
     """
-    step = max(1, BLOCK_VALUES // sc.shape[1])
+    holders = sum(np.count_nonzero(sc[people] > 0, axis=0) for people in blocks(*sc.shape))
+    fewest = min(len(np.unique(group)) for group in groups)
+    columns = np.flatnonzero(holders / fewest >= prevalence)
+    step = max(1, BLOCK_VALUES // max(len(columns), 1))
     supports = np.concatenate(
         [
-            consensus(sc, groups[start : start + step], prevalence, density).support
+            _consensus(sc, columns, groups[start : start + step], prevalence, density).support
             for start in range(0, len(groups), step)
         ]
     )
-    masks = np.ascontiguousarray(supports.T)[incident_edges(fc.shape[1])]
-    sums = [
-        np.array([np.abs(values) @ mask for values, mask in zip(block, masks, strict=True)])
-        for block in _by_region(fc)
-    ]
-    return np.concatenate(sums, axis=1).T.copy()
+    is_used = supports.any(axis=0)
+    columns, masks = columns[is_used], np.ascontiguousarray(supports.T[is_used])
+    places = np.full(fc.shape[1], -1)
+    places[columns] = np.arange(len(columns))
+    incident = [own[own >= 0] for own in places[incident_edges(len(places))]]
+    sums = np.empty((len(groups), len(fc), len(incident)))
+    for people in blocks(*fc.shape, least=PEOPLE_AT_ONCE):
+        sizes = np.abs(fc[people].take(columns, axis=1).T, order="C")
+        sums[:, people] = np.array([sizes[own].T @ masks[own] for own in incident]).T
+    return sums
 
 
 def own_mask_sums(
@@ -293,11 +313,3 @@ def scaled_residuals(sums: np.ndarray, design: Design) -> np.ndarray:
     residuals = design.residualize(sums)
     spread = np.sqrt((residuals**2).mean(axis=0))
     return residuals / np.where(spread > 1e-9 * np.abs(sums).max(axis=0), spread, np.inf)
-
-
-def _by_region(edges: np.ndarray) -> Iterator[np.ndarray]:
-    """Blocks of (regions, some people, regions - 1)."""
-    incident = incident_edges(edges.shape[1])
-    step = max(1, 4 * BLOCK_VALUES // incident.size)
-    for start in range(0, len(edges), step):
-        yield edges[start : start + step].take(incident, axis=1).transpose(1, 0, 2)

@@ -90,6 +90,12 @@ def test_few_regions_or_a_flat_matrix_are_skipped():
         aligned_gradients([np.full((20, 20), 0.3)], Regions.numbered(20))
 
 
+def test_a_flat_matrix_of_any_size_has_no_gradient():
+    for size in range(10, 130):
+        found = diffusion_embedding(np.full((size, size), 0.3), min(10, size // 2))
+        np.testing.assert_array_equal(found, np.zeros((size, min(10, size // 2))))
+
+
 def test_noisier_patients_differ_only_without_the_controls_and_moved_regions_are_found():
     def run(fault):
         cohort = few_patients(0, fault)

@@ -1,3 +1,5 @@
+import pickle
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from benchmarks.topology import poorer_patients
 from bidsconn import Cohort, Context, Simulation, Skip, UsageError, to_edges, to_matrix
 from bidsconn.base.parallel import Workers
 from bidsconn.stats import strongest
-from bidsconn.stats.controls import without_global_signal
+from bidsconn.stats.controls import Controlled, without_global_signal
 from bidsconn.testing import SCENARIOS
 from bidsconn.testing.calibration import preset
 from bidsconn_plugins.graph.topology import GLOBAL, REGIONAL, graph_metrics
@@ -82,6 +84,21 @@ def test_controls_do_not_follow_the_order_of_regions_or_people():
     for name in ("fc_global", "sc_global"):
         for condition, values in one.features[name].controls.items():
             np.testing.assert_allclose(other.features[name].controls[condition][::-1], values)
+
+
+def test_a_control_is_computed_once_it_is_read_and_is_pickled_as_its_values():
+    calls = []
+    controls = Controlled({"weak": lambda: calls.append(1) or np.ones(2)})
+    assert (list(controls), controls.get("other"), calls) == (["weak"], None, [])
+    assert controls["weak"] is controls["weak"]
+    assert pickle.loads(pickle.dumps(controls))["weak"].tolist() == [1, 1]
+    assert calls == [1]
+
+
+def test_global_metrics_are_the_same_without_the_regional_ones():
+    full, part = (graph_metrics(FC, rewirings=2, regional=regional) for regional in (True, False))
+    np.testing.assert_equal(part.curves, full.curves)
+    assert not part.regional
 
 
 def test_negative_weights_are_no_edges_and_ties_leave_densities_equal():

@@ -41,12 +41,15 @@ def test_negative_weights_are_refused():
 @pytest.mark.parametrize("block", [20, 2**22])
 def test_sums_equal_those_of_the_matrices(block, monkeypatch):
     monkeypatch.setattr(module, "BLOCK_VALUES", block)
+    masks = consensus(SC, GROUPS).support
+    monkeypatch.setattr(module, "PEOPLE_AT_ONCE", min(block // 5, 256))
+    monkeypatch.setattr("bidsconn.stats.blocks.BLOCK_VALUES", block)
     assert np.allclose(strengths(SC), [to_matrix(edges).sum(axis=0) for edges in SC])
     expected = [
-        [to_matrix(np.abs(edges) * support).sum(axis=0) for edges in FC]
-        for support in consensus(SC, GROUPS).support
+        [to_matrix(np.abs(edges) * support).sum(axis=0) for edges in FC] for support in masks
     ]
     assert np.allclose(consensus_strengths(SC, FC, GROUPS), expected)
+    assert not consensus_strengths(0 * SC, FC, GROUPS).any()
 
 
 def test_a_curved_design_removes_a_parabola_and_leaves_indicators_alone():

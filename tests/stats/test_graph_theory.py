@@ -4,6 +4,7 @@ import pytest
 from scipy.linalg import block_diag
 
 from bidsconn import to_matrix
+from bidsconn.stats import communities
 from bidsconn.stats.centrality import betweenness, eigenvector_centrality
 from bidsconn.stats.communities import louvain, participation, within_module_z
 from bidsconn.stats.graph import Graph, node_metrics
@@ -66,6 +67,12 @@ def test_betweenness_shares_tied_paths_whatever_the_rounding(both, weighted):
     np.testing.assert_allclose(betweenness(scaled), expected, atol=1e-12)
 
 
+def test_betweenness_over_several_blocks_of_sources_and_long_paths():
+    peer = nx.disjoint_union(nx.grid_2d_graph(8, 20), nx.gnp_random_graph(70, 0.3, seed=0))
+    found = betweenness(Graph.of(nx.to_numpy_array(peer)))
+    np.testing.assert_allclose(found, listed(nx.betweenness_centrality(peer)), atol=1e-12)
+
+
 def test_eigenvector_centrality(both):
     graph, peer = both
     leading = np.abs(np.linalg.eigh(nx.to_numpy_array(peer))[1][:, -1])
@@ -104,6 +111,23 @@ def test_modules_and_roles(both):
         for row in matrix
     ]
     np.testing.assert_allclose(participation(graph, modules), expected, atol=1e-12)
+
+
+def test_no_node_that_was_passed_over_would_gain_by_moving(both, monkeypatch):
+    move_nodes, regrets = communities._move_nodes, []
+
+    def checked(starts, neighbours, weights, strength, total, order, modules, held, *room):
+        move_nodes(starts, neighbours, weights, strength, total, order, modules, held, *room)
+        for node, own in enumerate(modules):
+            row = slice(starts[node], starts[node + 1])
+            links = np.bincount(modules[neighbours[row]], weights[row], len(held))
+            others = held - strength[node] * (np.arange(len(held)) == own)
+            gains = links - strength[node] * others / total
+            regrets.append(gains[links > 0].max(initial=gains[own]) - gains[own])
+
+    monkeypatch.setattr(communities, "_move_nodes", checked)
+    louvain(both[0], np.random.default_rng(0), 5)
+    assert max(regrets) < 1e-8
 
 
 def test_a_graph_with_no_edges_or_equal_degrees_has_undefined_metrics():

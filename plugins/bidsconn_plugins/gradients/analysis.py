@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Matrices, Regions, Result, Skip, to_edges, to_matrix
 from bidsconn.stats import unit_centred
-from bidsconn.stats.controls import Control, controls_for
+from bidsconn.stats.controls import Control, Controlled, controls_for
 from bidsconn_plugins.gradients import ORDINALS, Options, report
 from bidsconn_plugins.gradients.embedding import aligned_gradients, aligned_to
 
@@ -20,41 +22,47 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     modality, label = cohort.modality(measure), report.label(options.measure)
     people = cohort.having("fc" if modality == "fmri" else "sc")
     regions, sessions = _sessions(people, measure)
-    reference = np.average([own.mean() for own in sessions], 0, [len(own) for own in sessions])
+    own = sessions[0]
+    reference = np.average([one.mean() for one in sessions], 0, [len(one) for one in sessions])
     found = aligned_gradients(
-        sessions[0], regions, components=options.components, reference=reference, context=context
+        own, regions, components=options.components, reference=reference, context=context
     )
+    template, ids, session = found.template, people.ids, people.session or ""
 
+    @cache
     def under(control: Control) -> dict[str, np.ndarray]:
-        degrade = control.matching(chain(*(own.edges for own in sessions)))
+        degrade = control.matching(one.edges(row) for one in sessions for row in range(len(one)))
 
         def align(row: int) -> np.ndarray:
-            rng = context.rng("gradients", people.session or "", people.ids[row])
-            return aligned_to(found.template, to_matrix(degrade(sessions[0].edges[row], rng)))
+            edges = degrade(own.edges(row), context.rng("gradients", session, ids[row]))
+            return aligned_to(template, to_matrix(edges))[:, : len(ORDINALS)].copy()
 
-        return _values(np.array(context.map(align, range(len(people)), "gradients' controls")))
+        return _values(np.array(context.map(align, range(len(ids)), "gradients' controls")))
 
     controls = controls_for(measure, modality) if options.control else ()
-    controlled = {control.condition: under(control) for control in controls}
     # The controls miss the noise of a shorter scan, which leaves FC as strong as it was.
-    likeness = {f"likeness to the mean {label}": _likeness(sessions[0], reference)}
+    likeness = {f"likeness to the mean {label}": _likeness(own, reference)}
     values = _values(found.people)
     result = report.result(
         found, values["dispersion"], people.ids, regions, label, len(sessions), controls
     )
 
-    def on_all_regions(own: np.ndarray) -> np.ndarray:
-        return own if own.ndim == 1 else people.regions.align(own, regions.names)
+    def on_all_regions(name: str, control: Control | None = None) -> np.ndarray:
+        some = (under(control) if control else values)[name]
+        return some if some.ndim == 1 else people.regions.align(some, regions.names)
 
     descriptions = report.descriptions(found, label)
-    for name, own in values.items():
+    for name in values:
+        is_regional = name in ORDINALS
         feature = Feature(
-            "scalar" if own.ndim == 1 else "regional",
-            on_all_regions(own),
+            "regional" if is_regional else "scalar",
+            on_all_regions(name),
             descriptions[name],
             likeness if options.control else {},
-            controls={key: on_all_regions(other[name]) for key, other in controlled.items()},
-            centred=own.ndim > 1,
+            controls=Controlled(
+                {one.condition: partial(on_all_regions, name, one) for one in controls}
+            ),
+            centred=is_regional,
         )
         result.features[name] = cohort.aligned(feature, people)
     lacking = np.array(people.ids)[np.isnan(values["dispersion"])].tolist()
@@ -63,7 +71,29 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     return result
 
 
-def _sessions(people: Cohort, measure: str) -> tuple[Regions, list[Matrices]]:
+class _Among(Sequence[np.ndarray]):
+    """People's matrices on some of their regions, cut one at a time."""
+
+    def __init__(self, matrices: Matrices, kept: np.ndarray) -> None:
+        self._matrices = matrices
+        self._columns = slice(None) if kept.all() else to_edges(np.outer(kept, kept))
+
+    def __len__(self) -> int:
+        return len(self._matrices)
+
+    def __getitem__(self, row: Any) -> Any:
+        return to_matrix(self.edges(row))
+
+    def edges(self, row: int) -> np.ndarray:
+        """One person's edges."""
+        return self._matrices.edges[row][self._columns]
+
+    def mean(self) -> np.ndarray:
+        """Everyone's mean matrix."""
+        return to_matrix(to_edges(self._matrices.mean())[self._columns])
+
+
+def _sessions(people: Cohort, measure: str) -> tuple[Regions, list[_Among]]:
     """The regions that all sessions have, and each one's matrices on them, this session's first.
 
     With a template each, sessions would differ in their gradients' signs and order.
@@ -74,13 +104,7 @@ def _sessions(people: Cohort, measure: str) -> tuple[Regions, list[Matrices]]:
             sessions.append((other.regions.names, other.matrices(measure)))
     everywhere = set.intersection(*(set(names) for names, _ in sessions))
     regions = people.regions.take([name in everywhere for name in people.regions])
-    return regions, [_restricted(own, np.isin(names, regions.names)) for names, own in sessions]
-
-
-def _restricted(matrices: Matrices, kept: np.ndarray) -> Matrices:
-    if kept.all():
-        return matrices
-    return Matrices(matrices.edges[:, to_edges(np.outer(kept, kept))], matrices.diagonals[:, kept])
+    return regions, [_Among(own, np.isin(names, regions.names)) for names, own in sessions]
 
 
 def _values(gradients: np.ndarray) -> dict[str, np.ndarray]:
@@ -91,6 +115,6 @@ def _values(gradients: np.ndarray) -> dict[str, np.ndarray]:
     return values | {"dispersion": np.linalg.norm(offsets, axis=2).mean(axis=1)}
 
 
-def _likeness(matrices: Matrices, reference: np.ndarray) -> np.ndarray:
+def _likeness(people: _Among, reference: np.ndarray) -> np.ndarray:
     typical = unit_centred(to_edges(reference))
-    return np.nan_to_num([unit_centred(own) @ typical for own in matrices.edges])
+    return np.nan_to_num([unit_centred(people.edges(row)) @ typical for row in range(len(people))])

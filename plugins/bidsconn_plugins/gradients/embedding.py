@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -140,13 +141,12 @@ def _profiles(matrix: np.ndarray) -> np.ndarray:
 
 
 def _affinity(profiles: np.ndarray) -> np.ndarray:
-    """The normalised angle between profiles, 1 − θ / π. Only the upper triangle holds it."""
+    """In the upper triangle, π − θ between profiles: the normalised angle, up to its scale."""
     affinity = dsyrk(1, profiles.T, trans=True)
     np.fill_diagonal(affinity, 1)
     np.minimum(affinity, 1, out=affinity)
     np.arcsin(affinity, out=affinity)
-    affinity /= np.pi
-    affinity += 0.5
+    affinity += np.pi / 2
     return affinity
 
 
@@ -157,7 +157,11 @@ def _leading_modes(
     size = len(upper)
     if size < LANCZOS_FROM:
         scaled, wanted = upper * np.outer(scale, scale), (size - count, size - 1)
-        values, vectors = eigh(scaled, lower=False, subset_by_index=wanted, check_finite=False)
+        values = np.empty(0)
+        with suppress(np.linalg.LinAlgError):
+            values, vectors = eigh(scaled, lower=False, subset_by_index=wanted, check_finite=False)
+        if len(values) < count:  # among many equal eigenvalues, LAPACK can fail to pick some
+            values, vectors = (part[..., -count:] for part in np.linalg.eigh(scaled, "U"))
     else:
         operator = LinearOperator(
             upper.shape, lambda vector: scale * dsymv(1, upper, scale * vector), dtype=float

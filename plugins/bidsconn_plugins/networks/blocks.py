@@ -74,9 +74,12 @@ def network_connectivity(
 def _strongest(edges: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """Without the weakest edges; ties are drawn by lot."""
     present = rng.permutation(np.flatnonzero(edges > 0))
-    ranked = present[np.argsort(-edges[present], kind="stable")]
+    weights, count = edges[present], round(share * len(present))
     kept = edges.copy()
-    kept[ranked[round(share * len(present)) :]] = 0
+    if count < len(present):
+        cutoff = np.partition(weights, -count - 1)[-count - 1]  # the strongest that goes
+        kept[present[weights < cutoff]] = 0
+        kept[present[weights == cutoff][count - np.count_nonzero(weights > cutoff) :]] = 0
     return kept
 
 
