@@ -15,6 +15,7 @@ from bidsconn_plugins.deconvolution.comparison import (
     compare_groups,
     contrast_weights,
 )
+from bidsconn_plugins.deconvolution.filters import deconvolve
 from bidsconn_plugins.deconvolution.recovery import recovery_scores
 
 SMALL = Simulation(subjects=12, regions=16)
@@ -116,6 +117,31 @@ def test_the_function_on_arrays_gives_the_analysis():
     )
     assert found.tests.overall.p == summary["combos_p"]
     assert found.lobes.local.value == pytest.approx(summary["local_share"])
+
+
+@pytest.mark.parametrize("effect", [0, 1])
+def test_draws_from_the_fit_to_everyone_agree_with_fresh_fits(effect):
+    cohort = cohort_of(Simulation(subjects=60, regions=24, group_effect=effect), sc=None)
+    arguments = cohort.fc.edges, cohort.groups.labels, 200
+
+    def afresh(covariance, dof):
+        return deconvolve(covariance, dof, refit=False).network
+
+    near, fresh = (
+        compare_groups(*arguments, infer=infer, density=0.3, permutations=39, stop_early=False)
+        for infer in (None, afresh)
+    )
+    np.testing.assert_allclose(near.metrics, fresh.metrics)
+    assert 0 < np.nanmean(np.abs(near.tests.z.value - fresh.tests.z.value)) < 0.1
+    assert near.tests.overall.value == pytest.approx(fresh.tests.overall.value, rel=0.05)
+
+
+def test_group_networks_follow_the_choice_of_no_prior():
+    cohort = cohort_of(SMALL, sc=None, deconvolved={"prior": False})
+    dof = 6 / np.mean([1 / person.dof for person in cohort])
+    expected = deconvolve(cohort.fc.mean(cohort.groups.labels == 1), dof, refit=False).network
+    found = cohort.run("deconvolution", permutations=19).matrices["other"]
+    np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
 def test_labels_that_are_not_0_and_1_are_refused():

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bidsconn import Cohort, DataError, Regions, Simulation, Skip, to_edges
-from bidsconn_plugins.deconvolution import inversion, templates
+from bidsconn_plugins.deconvolution import inversion, singular, templates
 from bidsconn_plugins.deconvolution.filters import deconvolve
 from bidsconn_plugins.deconvolution.inversion import invert_filter
-from bidsconn_plugins.deconvolution.priors import spatial_prior
+from bidsconn_plugins.deconvolution.priors import needs_ridge, ridge, spatial_prior
 from bidsconn_plugins.deconvolution.shrinkage import posterior_means
 from bidsconn_plugins.deconvolution.templates import spectral_templates
 from bidsconn_plugins.deconvolution.transformers import Deconvolved, Feizi, SpectralTemplates
@@ -67,6 +67,34 @@ def test_a_filter_that_is_not_monotone_shows_as_misfit():
     truth = network()
     gain = np.eye(60) - 0.3 * truth + 1.5 * truth @ truth
     assert invert_filter(correlation_of(sampled(gain, 20_000)), 20_000).misfit > 2
+
+
+def short_scan(volumes, shared=0):
+    rng = np.random.default_rng(0)
+    series = rng.normal(size=(volumes, 120)) + shared * rng.normal(size=(volumes, 1))
+    return np.corrcoef(series.T)
+
+
+@pytest.mark.parametrize(("volumes", "shared"), [(3, 0), (30, 0), (30, 3), (70, 1)])
+def test_a_few_factors_give_what_eigendecompositions_give(monkeypatch, volumes, shared):
+    correlation = short_scan(volumes, shared)
+    edges, scales = singular.invert_singular(correlation, volumes - 1)
+    monkeypatch.setattr(singular, "LEAST_REGIONS", 1000)
+    exact = invert_filter(correlation, volumes - 1)
+    np.testing.assert_allclose(edges, exact.edges, atol=1e-4 * exact.noise)
+    assert len(exact.logs) == len(scales) == 120
+
+
+def test_a_correlation_without_a_few_factors_takes_the_general_solver():
+    for correlation in (short_scan(30).round(3), short_scan(200), np.ones((120, 120))):
+        assert len(invert_filter(correlation, 29).logs) == 120
+
+
+def test_a_ridge_is_ruled_out_only_where_it_is_0():
+    cases = [(short_scan(volumes), volumes) for volumes in (100, 125, 150, 300, 2000)]
+    needed = [ridge(np.linalg.eigvalsh(correlation), dof) > 0 for correlation, dof in cases]
+    foreseen = [needs_ridge(*case) for case in cases]
+    assert needed[0] and not foreseen[-1] and np.all(np.array(foreseen) >= needed)
 
 
 def test_the_refit_gains_on_long_series_in_any_order():

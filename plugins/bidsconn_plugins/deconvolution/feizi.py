@@ -1,4 +1,4 @@
-"""The measure ``feizi``. It has a module to itself, as it needs neither numba nor SciPy."""
+"""The measure ``feizi``. It has a module to itself, as it does not need SciPy."""
 
 import numpy as np
 
