@@ -1,6 +1,7 @@
 """The answers of a group run: on the console, in their file and on the first screen."""
 
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -73,3 +74,10 @@ def test_the_index_lists_every_file_but_sidecars_and_the_methods_count_the_peopl
     assert "sub-" not in text and "sex=" not in text and "\nReferences\nBaum GL" in text
     assert "Wagner and Dray 2015" in text and "\nWagner HH, Dray S (2015)" in text
     assert "(Holm 1979)" in text and "\nHolm S (1979)" in text
+
+
+def test_the_figure_beside_the_first_answer_is_embedded_once(larger):
+    assert larger.cli(larger.input, larger.output, "group", "--analyses", "coupling")[0] == 0
+    page = (larger.output / "group.html").read_text()
+    (lead, is_embedded), *others = re.findall(r'<img [^>]*data-file="([^"]+)"( src)?', page)
+    assert is_embedded and [path for path, source in others if not source] == [lead]
