@@ -4,8 +4,9 @@ from scipy.optimize import brentq
 
 from bidsconn import Cohort, Context, Simulation, Skip
 from bidsconn.stats import Design
+from bidsconn_plugins.cca import validation
 from bidsconn_plugins.cca.solvers import canonical_pairs, classical_weights, sparse_weights
-from bidsconn_plugins.cca.training import Training
+from bidsconn_plugins.cca.training import Permuted, Training
 from bidsconn_plugins.cca.validation import (
     cross_validated_cca,
     left_out,
@@ -90,6 +91,40 @@ def test_shared_inner_fits_equal_a_plain_nested_cross_validation():
         [without(*omitted) for omitted in left_out(4)], folds, order[None], bounds, Context()
     )[0]
     assert ours[0] == pytest.approx(pooled_correlation(total))
+
+
+def test_permutations_fitted_together_equal_fits_to_permuted_copies():
+    (x, y), rng = planted(60, 7), np.random.default_rng(2)
+    x[:, 5], x[:-1, 6] = x[:, 4], 1  # a copy, and a region that is constant in some training sets
+    design = Design(60, rng.normal(size=(60, 2)), sites=np.arange(60) // 25)
+    training, bounds = Training(np.arange(45), x, y, design), np.array([0.9, 0.5])
+    orders = np.array([np.arange(60), *(rng.permutation(60) for _ in range(5))])
+    permuted = Permuted(training, orders)
+
+    def agree(ours, fit, tolerance):
+        expected = score_products(np.array([fit(order)[1][0] for order in orders]))
+        return np.allclose(score_products(ours), expected, rtol=tolerance)
+
+    def classical(order):
+        return canonical_pairs(*training.features(order), training.people, classical_weights, 1)
+
+    assert agree(permuted.classical_scores(), classical, 1e-8)
+    for dtype, tolerance in ((np.float64, 1e-8), (np.float32, 1e-4)):
+        ours = permuted.sparse_scores(bounds, dtype)[:, -1]
+        assert agree(ours, lambda order: sparse_pairs(training, bounds, 1, order=order), tolerance)
+
+
+def test_a_large_cohort_stops_once_settled_and_sums_its_edges_in_several_passes(monkeypatch):
+    fc, sc = np.random.default_rng(3).lognormal(size=(2, 30, 45))
+    options = QUICK | {"permutations": 199, "pairs": 1}
+    whole = cross_validated_cca(fc, sc, **options).sparse
+    monkeypatch.setattr(validation, "FEW_VALUES", 0)
+    monkeypatch.setattr(validation, "SUMS_AT_ONCE", 1000)
+    stopped = cross_validated_cca(fc, sc, **options).sparse
+    assert (len(whole.tests[0].draws), len(stopped.tests[0].draws)) == (199, 100)
+    assert np.allclose(stopped.tests[0].draws, whole.tests[0].draws[:100], atol=0.01)
+    assert min(stopped.tests[0].p, whole.tests[0].p) > 0.05
+    assert np.allclose(stopped.similarity, whole.similarity)
 
 
 def test_planted_dependence_is_found_whatever_the_workers():

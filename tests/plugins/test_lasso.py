@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 
-from bidsconn import Cohort, Simulation, Skip, UsageError
+from bidsconn import Cohort, Simulation, Skip, UsageError, to_edges, to_matrix
 from bidsconn.simulate.unrelated import Unrelated
+from bidsconn.stats.descriptive import rank
+from bidsconn.stats.geometry import Geometry
+from bidsconn.stats.spatial import Surrogates, flips
 from bidsconn.testing.scenarios import brain_cohort
-from bidsconn_plugins.lasso.gains import gain_tests
+from bidsconn_plugins.lasso.gains import _surrogate_masks, gain_tests
 from bidsconn_plugins.lasso.variants import pooled_lasso, structural_lasso
 
 QUICK = {"permutations": 99, "folds": 3, "deltas": (), "floors": (0.1,)}
@@ -42,6 +45,19 @@ def test_wiring_each_region_to_its_nearest_wins_nothing_in_series_that_follow_di
     sc = [1.0 * (nearest | nearest.T)] * 6
     cohort = Cohort.from_arrays(people.series(), sc, regions=people.atlas, nprocs=1)
     assert not any(finding.significant for finding in cohort.run("lasso", **QUICK).findings)
+
+
+def test_surrogate_masks_are_the_support_dealt_by_length():
+    weight, geometry, targets = to_edges(SC.mean(axis=0)), Geometry.of(SIMULATION.atlas), [7, 2]
+    support = weight > np.quantile(weight, 0.8)
+    mask, whole = (
+        _surrogate_masks(support, weight, geometry, targets),
+        Surrogates(rank(weight), geometry),
+    )
+    assert np.array_equal(mask(np.ones(20)), to_matrix(support)[targets])
+    for signs in flips(20, 5, np.random.default_rng(0)):
+        dealt = geometry.by_length(support, whole.edges(signs))
+        assert np.array_equal(mask(signs), to_matrix(dealt)[targets])
 
 
 def test_held_out_people_do_not_shape_the_fit():

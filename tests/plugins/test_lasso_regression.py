@@ -8,8 +8,10 @@ from bidsconn.stats.means import standard_error
 from bidsconn_plugins.lasso.regression import (
     PATIENCE,
     PENALTIES,
+    RATIO,
     cross_validated_lasso,
     r_squared,
+    sparse_penalties,
     support_r_squared,
 )
 from bidsconn_plugins.lasso.samples import fold_grams
@@ -64,6 +66,14 @@ def test_singular_problems_meet_the_optimality_conditions(fault):
     assert np.allclose(
         gradient[beta != 0], (np.sign(beta) * penalties[:, None])[beta != 0], atol=1e-7
     )
+
+
+def test_the_tests_penalty_is_raised_to_leave_few_predictors_and_never_lowered():
+    x = series(300, 30)
+    found = sparse_penalties(x.T @ x / 300, np.array([0, 0]), np.array([1e-3, 2]), 5)
+    fits = (Lasso(found[0] * step, **EXACT).fit(x[:, 1:], x[:, 0]) for step in (1, RATIO))
+    assert [np.count_nonzero(fit.coef_) <= 5 for fit in fits] == [True, False]
+    assert found[1] == 2
 
 
 def test_a_fit_that_cannot_be_verified_is_an_error():

@@ -30,7 +30,7 @@ class Options:
         le=1,
     )
     density: float = option(0.3, "highest density of that mask", gt=0, le=1)
-    permutations: int = option(199, "permutations of participants", ge=19, le=100_000)
+    permutations: int = option(199, "permutations of participants, at most", ge=19, le=100_000)
 
     def __post_init__(self) -> None:
         if not self.bounds or not all(0 < share <= 1 for share in self.bounds):
