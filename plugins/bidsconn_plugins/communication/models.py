@@ -285,7 +285,7 @@ def _fit_own(
             if pearson is not None:
                 if pearson is not fc:
                     product = to_matrix(pearson[person], 1) @ modes
-                linked = network.weights.any(axis=1)
+                linked = network.weights.sum(axis=1) > 0
                 decoupling[person] = harmonics.decoupling_of(modes, product, linked)
             if person < n_kept:
                 eigenvalues[person], eigenmodes[person] = network.spectrum

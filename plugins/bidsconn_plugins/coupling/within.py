@@ -130,7 +130,7 @@ def coupling_within_people(
 
     parts = context.map_chunks(measure, n_people, "coupling within people")
     scalars, regional, totals = zip(*parts, strict=True)
-    *weights, magnitude, presence = sum(totals)
+    *weights, magnitude, presence = np.sum(totals, axis=0)
     *values, closeness = np.vstack(scalars).T
     mismatched = _mismatched(fc, sc, shuffled_people, families, context)
     people = dict(zip(STATISTICS + BASELINES, [*values, mismatched, closeness], strict=True))
