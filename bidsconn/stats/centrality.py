@@ -85,16 +85,16 @@ def _binary_betweenness(graph: Graph) -> np.ndarray:
         sources = np.arange(first, min(first + _SOURCES, size))
         paths[:], per_path[:], steps[:], steps[:, : len(sources)] = 0, 0, 0, -1
         paths[sources, sources - first], steps[sources, sources - first] = 1, 0
-        level, front = 0, np.zeros(size, bool)
-        front[sources] = True
-        while front.any():
-            level, unseen = level + 1, steps[:-1].min(axis=1) < 0
-            _sum_neighbours(starts, neighbours, unseen, front, paths, near, flow)
-            _arrive(unseen, flow, level, steps, paths, front)
-        for back in range(level - 1, 0, -1):
-            beyond, front = front, (steps[:-1] == back).any(axis=1)
+        fronts, unseen = [np.zeros(size, bool)], np.ones(size, bool)
+        fronts[0][sources] = True
+        while fronts[-1].any():  # the regions that are so many steps from any of the sources
+            _sum_neighbours(starts, neighbours, unseen, fronts[-1], paths, near, flow)
+            fronts.append(np.empty(size, bool))
+            _arrive(unseen, flow, len(fronts) - 1, steps, paths, fronts[-1])
+        for level in range(len(fronts) - 2, 0, -1):
+            front, beyond = fronts[level : level + 2]
             _sum_neighbours(starts, neighbours, front, beyond, per_path, near, flow)
-            _depend(front, flow, back, steps, paths, per_path, sums)
+            _depend(front, flow, level, steps, paths, per_path, sums)
     return sums
 
 
@@ -135,13 +135,14 @@ def _arrive(
 ) -> None:
     """Where paths flow in for the first time, record their length and their number."""
     for node in range(len(unseen)):
-        found = False
+        found = left = False
         for source in range(flow.shape[1] * unseen[node]):
             is_new = (steps[node, source] < 0) & (flow[node, source] > 0)
             steps[node, source] += (level + 1) * is_new
             paths[node, source] += flow[node, source] * is_new
             found |= is_new
-        front[node] = found
+            left |= steps[node, source] < 0
+        front[node], unseen[node] = found, left
 
 
 @jit

@@ -118,7 +118,9 @@ def _louvain(graph: Graph, order: np.ndarray) -> tuple[np.ndarray, float]:
         adjacency = starts.astype(np.uint32), columns.astype(np.uint32), between[rows, columns]
 
 
-def _links(adjacency: tuple[np.ndarray, ...], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _links(
+    adjacency: tuple[np.ndarray, np.ndarray, np.ndarray], rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
     """The summed weights from each set of nodes that `rows` numbers to each set of `columns`."""
     links = np.zeros((rows.max() + 1, columns.max() + 1, _COPIES))
     _add_links(*adjacency, rows.astype(np.uint32), columns.astype(np.uint32), links)

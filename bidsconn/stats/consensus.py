@@ -126,7 +126,7 @@ def _consensus(
     for member, group in zip(members, groups, strict=True):
         member[group] = 1
     frequency, weight = np.zeros((2, len(groups), len(columns)))
-    for people in blocks(*sc.shape, least=PEOPLE_AT_ONCE):
+    for people in blocks(len(sc), sc.shape[1], least=PEOPLE_AT_ONCE):
         if sc[people].min() < 0:
             raise Skip("SC has negative weights", "Choose a measure without, with --sc-measure.")
         for edges in blocks(len(columns), people.stop - people.start):
@@ -230,7 +230,7 @@ def consensus_strengths(
     places[columns] = np.arange(len(columns))
     incident = [own[own >= 0] for own in places[incident_edges(len(places))]]
     sums = np.empty((len(groups), len(fc), len(incident)))
-    for people in blocks(*fc.shape, least=PEOPLE_AT_ONCE):
+    for people in blocks(len(fc), fc.shape[1], least=PEOPLE_AT_ONCE):
         sizes = np.abs(fc[people].take(columns, axis=1).T, order="C")
         sums[:, people] = np.array([sizes[own].T @ masks[own] for own in incident]).T
     return sums
@@ -268,7 +268,8 @@ def own_mask_sums(
     sizes = np.abs(fc)
     residuals = design.residualize(sizes)
     explained = np.vecdot(present, sizes - residuals)
-    masks, residuals = present.astype(dtype, "C"), residuals.astype(dtype, "C")
+    masks: np.ndarray = present.astype(dtype, "C")
+    residuals = residuals.astype(dtype, "C")
     if design.n <= PEOPLE_PER_ORDER * len(orders):
         # Every person's mask against every person's residuals; an order then picks one per person.
         return explained + (masks @ residuals.T)[np.arange(design.n), orders]

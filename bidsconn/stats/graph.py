@@ -177,9 +177,8 @@ class Graph:
         """`_paths` in the binary subgraphs on sets of members, summed by each member's owner."""
         sums, counts = np.zeros((3, self.size)), np.empty((2, self.size), int)
         room = aligned(3 * (len(self._bits) + 1), self.size).view(np.uint64)
-        _search(
-            self._bits, starts, members, owners, *room.reshape(3, -1, room.shape[1]), counts, sums
-        )
+        links, reach, grown = room.reshape(3, -1, room.shape[1])
+        _search(self._bits, starts, members, owners, links, reach, grown, counts, sums)
         return sums
 
     @property

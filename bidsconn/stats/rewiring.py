@@ -44,7 +44,8 @@ def rewired(graph: Graph, count: int, rng: np.random.Generator) -> Iterator[Grap
     """
     stubs = graph.ends.ravel().copy()
     linked = np.eye(graph.size, dtype=bool)
-    linked[graph.ends, graph.ends[:, ::-1]] = True
+    linked[tuple(graph.ends.T.astype(int))] = True
+    linked |= linked.T
     for number in range(count):
         swaps = len(graph.ends) * (FURTHER_SWAPS if number else FIRST_SWAPS)
         _swap(stubs, linked, rng.bit_generator.random_raw(swaps))

@@ -167,7 +167,8 @@ def _regional_tables(measured: Measured) -> dict[str, Table]:
         "hub": "A hub of the cohort is a connector between modules, or provincial",
     }
     means = {metric: measured.mean(metric) for metric in REGIONAL}
-    own = {metric: topology[metric][topology.included].ravel() for metric in REGIONAL}
+    who = slice(None) if topology.included.all() else topology.included  # a slice is no copy
+    own = {metric: topology[metric][who].ravel() for metric in REGIONAL}
     rows = {  # as objects, so that no row holds a copy of its names
         "participant_id": np.repeat(ids.astype(object), len(names)),
         "region": np.tile(np.array(names, object), len(ids)),
@@ -180,7 +181,7 @@ def _regional_tables(measured: Measured) -> dict[str, Table]:
             maps=("module", "degree", "betweenness", "participation"),
         ),
         f"{measured.name}Regional": Table(
-            rows | own,
+            pd.DataFrame(rows | own, copy=False),
             _PERSON | region | _REGIONAL,
             f"Each person's regional metrics of {measured.label}, averaged over the densities",
         ),

@@ -202,7 +202,7 @@ def graph_metrics(
             for name, values in curves.items():
                 values[row] = [one[name] for one in by_density]
             for name, values in maps.items():
-                values[row] = (sum(one[name] for one in by_density) / len(used))[person.places]
+                values[row] = np.mean([one[name] for one in by_density], 0)[person.places]
         return counts.reshape(size, size)
 
     rows = np.flatnonzero(included)
