@@ -93,7 +93,8 @@ def test_a_planted_difference_is_found_where_it_is():
     assert result.features["local_efficiency"].values.shape == (60, 24)
 
 
-def test_group_networks_come_from_concatenated_series_whatever_their_scale():
+def test_group_networks_come_from_concatenated_series_whatever_their_scale(monkeypatch):
+    monkeypatch.setattr(comparison, "SAMPLES_PER_REGION", np.inf)
     series = [10.0 ** (person % 3) * SMALL.series(person) for person in range(12)]
     cohort = cohort_of(SMALL, series=series)
     patients = cohort.take(cohort.groups.labels == 1)
@@ -119,24 +120,30 @@ def test_the_function_on_arrays_gives_the_analysis():
     assert found.lobes.local.value == pytest.approx(summary["local_share"])
 
 
-@pytest.mark.parametrize("effect", [0, 1])
-def test_draws_from_the_fit_to_everyone_agree_with_fresh_fits(effect):
-    cohort = cohort_of(Simulation(subjects=60, regions=24, group_effect=effect), sc=None)
-    arguments = cohort.fc.edges, cohort.groups.labels, 200
-
-    def afresh(covariance, dof):
-        return deconvolve(covariance, dof, refit=False).network
-
-    near, fresh = (
-        compare_groups(*arguments, infer=infer, density=0.3, permutations=39, stop_early=False)
-        for infer in (None, afresh)
-    )
-    np.testing.assert_allclose(near.metrics, fresh.metrics)
+@pytest.mark.parametrize("effect", [0, 0.2])
+def test_draws_from_the_fit_to_everyone_agree_with_fresh_fits(monkeypatch, effect):
+    rng, labels, sc = np.random.default_rng(0), np.arange(40) % 2, Simulation(regions=30).sc(0)
+    gains = [expm((1 + effect * label) * sc / np.linalg.norm(sc, 2)) for label in (0, 1)]
+    people = np.array([np.corrcoef(gains[label] @ rng.normal(size=(30, 200))) for label in labels])
+    options = {"density": 0.3, "permutations": 39, "stop_early": False}
+    near = compare_groups(people, labels, 200, **options)
+    monkeypatch.setattr(comparison, "SAMPLES_PER_REGION", np.inf)
+    fresh = compare_groups(people, labels, 200, **options)
+    np.testing.assert_allclose(near.networks, fresh.networks, atol=0.01)
     assert 0 < np.nanmean(np.abs(near.tests.z.value - fresh.tests.z.value)) < 0.1
     assert near.tests.overall.value == pytest.approx(fresh.tests.overall.value, rel=0.05)
 
 
-def test_group_networks_follow_the_choice_of_no_prior():
+def test_like_groups_get_like_networks_where_a_fit_from_0_could_end_elsewhere():
+    cohort = cohort_of(Simulation(subjects=60, regions=24, group_effect=0), sc=None)
+    found = compare_groups(cohort.fc.edges, cohort.groups.labels, 200, permutations=19)
+    reference, other = found.networks
+    # Sampling gives a quarter. Fits from 0 end at powers of -0.9 and 0, and give 0.43.
+    assert np.linalg.norm(other - reference) < 0.33 * np.linalg.norm(reference)
+
+
+def test_group_networks_follow_the_choice_of_no_prior(monkeypatch):
+    monkeypatch.setattr(comparison, "SAMPLES_PER_REGION", np.inf)
     cohort = cohort_of(SMALL, sc=None, deconvolved={"prior": False})
     dof = 6 / np.mean([1 / person.dof for person in cohort])
     expected = deconvolve(cohort.fc.mean(cohort.groups.labels == 1), dof, refit=False).network

@@ -14,7 +14,7 @@ from bidsconn.stats.graph import METRICS, node_metrics
 from bidsconn.stats.permutation import is_settled, rounds
 from bidsconn_plugins.deconvolution import DeconvolvedOptions, Options
 from bidsconn_plugins.deconvolution.filters import correlation_of, network_of
-from bidsconn_plugins.deconvolution.inversion import SAMPLES_PER_REGION, Inversion, invert_filter
+from bidsconn_plugins.deconvolution.inversion import SAMPLES_PER_REGION, invert_filter
 from bidsconn_plugins.deconvolution.pooling import Pool, covariance_of
 
 # Each draw solves two networks, so the first look at the results comes early.
@@ -204,36 +204,35 @@ def compare_groups(
     offsets = np.array([-sizes[1], sizes[0]]) / n_people
     group_dof = pool.dof(sizes.min())  # both groups are regularised alike, as the smaller needs
 
-    # Tasks hold no reference to the pool, which is too large to send to a worker.
-    def covariances_of(difference: np.ndarray) -> list[np.ndarray]:
-        return [covariance_of(mean + offset * difference) for offset in offsets]
-
-    def network_from(covariance: np.ndarray, near: Inversion | None = None) -> np.ndarray:
-        if infer:
-            return infer(covariance, group_dof)
-        inversion = invert_filter(correlation_of(covariance), group_dof, near)
-        return network_of(inversion, group_dof, regions if prior else None)
-
-    # Fitting the power takes many steps, so each draw starts from what no permutation changes.
+    # Fitting the power takes many steps, which from 0 can end elsewhere in two like groups. So all
+    # fits start from that to everyone, which no permutation changes.
     near = None
     if not infer and of_people is None and group_dof > SAMPLES_PER_REGION * n_regions:
-        near = invert_filter(correlation_of(covariance_of(mean)), group_dof)
+        near = invert_filter(pool.correlation, group_dof)
+
+    def default_infer(covariance: np.ndarray, dof: float) -> np.ndarray:
+        inversion = invert_filter(correlation_of(covariance), dof, near)
+        return network_of(inversion, dof, regions if prior else None)
+
+    def networks_of(difference: np.ndarray) -> list[np.ndarray]:
+        covariances = [covariance_of(mean + offset * difference) for offset in offsets]
+        return [(infer or default_infer)(one, group_dof) for one in covariances]
+
     statistics_of = partial(graph_statistics, lobes=lobes, weighted=weighted)
 
-    def draw_one(difference: np.ndarray) -> np.ndarray:
-        pair = [network_from(covariance, near) for covariance in covariances_of(difference)]
-        first, second = thresholded(pair, density)
-        return statistics_of(second) - statistics_of(first)
+    # This is sent to the workers, so it holds no one's edges.
+    def draw_block(differences: np.ndarray) -> np.ndarray:
+        pairs = (thresholded(networks_of(row), density) for row in differences)
+        return np.array([statistics_of(second) - statistics_of(first) for first, second in pairs])
 
     def draw(rows: np.ndarray) -> np.ndarray:
         drawn = []
         for some in _blocks(rows, max(1, VALUES_AT_ONCE // n_edges)):
             tasks = _blocks(pool.combine(some), DRAWS_AT_ONCE)
-            drawn += context.map(lambda task: list(map(draw_one, task)), tasks, "permutations")
+            drawn += context.map(draw_block, tasks, "group permutations")
         return np.vstack(drawn)
 
-    contrast = pool.combine(weights[0])
-    networks = [network_from(covariance) for covariance in covariances_of(contrast)]
+    networks = networks_of(pool.combine(weights[0]))
     graphs = thresholded(networks, density)
     count = len(METRICS) * n_regions
     of_metrics, of_lobes, of_local = slice(count), slice(count, -1), slice(-1, None)
@@ -243,7 +242,7 @@ def compare_groups(
         observed = of_people.mean(axis=0) + np.outer(offsets, differences[0])
     else:
         observed = np.array([statistics_of(graph) for graph in graphs])
-        difference = draw_one(contrast)  # exactly as the draws are made
+        difference = observed[1] - observed[0]
         parts = [of_metrics, of_lobes, of_local] if has_lobes else [of_metrics]
         if stop_early:
             differences = permuted_differences(draw, difference, weights[1:], parts)
