@@ -254,7 +254,7 @@ def score_region(
     y = np.vstack([table[np.arange(len(table))[:, None], picks.T[draws]] for table, picks in fc])
     y = splits.adjust(y)
     forward = neighbours_r2(x.T, y.T, folds.T).T
-    sources, targets = np.vstack(y), np.tile(x, (len(y), 1))
+    sources, targets = y.reshape(-1, len(sc)), np.tile(x, (len(y), 1))
     backward = neighbours_r2(sources.T, targets.T, np.tile(folds, (len(y), 1)).T).reshape(
         len(y), -1
     )

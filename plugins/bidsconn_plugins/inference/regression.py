@@ -169,8 +169,8 @@ def _tuned_ridge(
     all_xx, all_xy = inner @ xx[:, :-1], inner @ xy[:, :-1]
     variance, spread = all_xx / trained, yy[:, -1] - y[:, -1] ** 2 / tested
     varies = (variance >= CONSTANT) & (spread >= CONSTANT * tested)
-    penalty, room = np.empty_like(variance), np.zeros((2, x.shape[2]))
-    _choose_penalty(counts, trained, x, y, xx, xy, all_xx, all_xy, *room, penalty)
+    penalty, (errors, least) = np.empty_like(variance), np.zeros((2, x.shape[2]))
+    _choose_penalty(counts, trained, x, y, xx, xy, all_xx, all_xy, errors, least, penalty)
     slope = all_xy / np.where(varies, all_xx + penalty * variance, np.nan)
     return 1 - (yy[:, -1] + slope * (slope * xx[:, -1] - 2 * xy[:, -1])) / spread
 
