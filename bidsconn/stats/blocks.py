@@ -84,6 +84,6 @@ def map_rows(
     """
     empty = function(*(array[:0] for array in arrays))
     found = allocate((len(arrays[0]), empty.shape[1]), empty.dtype)
-    for rows in blocks(*found.shape, least):
+    for rows in blocks(len(found), found.shape[1], least):
         found[rows] = function(*(array[rows] for array in arrays))
     return found

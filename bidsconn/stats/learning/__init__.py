@@ -25,9 +25,11 @@ from bidsconn.stats.learning.gathering import (
     check_learnable,
     further_confounds,
 )
+from bidsconn.stats.learning.kernels import linear_kernel
 from bidsconn.stats.learning.linear import LinearModel
 from bidsconn.stats.learning.nulls import Confounding, permuted_outcomes, remaining_confounding
 from bidsconn.stats.learning.patterns import Patterns, haufe_weights
+from bidsconn.stats.learning.ridge import eigh_single
 from bidsconn.stats.learning.transfer import Applied, apply_stored, stored_model
 
 __all__ = [
@@ -44,9 +46,11 @@ __all__ = [
     "blind_design",
     "check_learnable",
     "cross_validate",
+    "eigh_single",
     "further_confounds",
     "haufe_weights",
     "held_out_baseline",
+    "linear_kernel",
     "permuted_outcomes",
     "remaining_confounding",
     "stored_model",

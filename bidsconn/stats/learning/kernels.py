@@ -39,7 +39,17 @@ def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
 
 
 def linear_kernel(features: np.ndarray) -> np.ndarray:
-    """Inner products of people's centred features, taken in tiles so that none is copied whole."""
+    """Inner products of people's centred features, taken in tiles so that none is copied whole.
+
+    Parameters
+    ----------
+    features : array of shape (n_people, n_features)
+
+    Returns
+    -------
+    array of shape (n_people, n_people)
+        In single precision.
+    """
     centre, kernel = features.mean(axis=0), allocate(len(features), len(features))
     people, columns = (
         [slice(start, start + TILE) for start in range(0, size, TILE)] for size in features.shape

@@ -20,7 +20,18 @@ Tuning = Literal["likelihood", "gcv"]
 
 
 def eigh_single(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and eigenvectors in single precision, which regularised matrices can afford."""
+    """Eigenvalues and eigenvectors in single precision, which regularised matrices can afford.
+
+    Parameters
+    ----------
+    matrix : array of shape (n, n)
+        Symmetric.
+
+    Returns
+    -------
+    values, vectors : arrays of shape (n,) and (n, n)
+        In rising order, with a vector in each column.
+    """
     return eigh(matrix.astype(np.float32), driver="evd", overwrite_a=True, check_finite=False)
 
 

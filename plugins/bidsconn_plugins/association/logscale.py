@@ -71,16 +71,21 @@ def _offsets(sessions: Sequence[np.ndarray]) -> np.ndarray:
 
     That is nothing where there are no zeros, and leaves a column that is mostly zeros near linear.
     """
-    zeros, others, totals = sum(
-        np.array([(part == 0).sum(axis=0), (part > 0).sum(axis=0), np.fmax(part, 0).sum(axis=0)])
-        for part in _by_rows(sessions)
-    )
+    zeros, others, totals = np.zeros((3, sessions[0].shape[1]))
+    for part in _by_rows(sessions):
+        zeros += (part == 0).sum(axis=0)
+        others += (part > 0).sum(axis=0)
+        totals += np.fmax(part, 0).sum(axis=0)
     with np.errstate(invalid="ignore"):
         return np.where(others, zeros / (zeros + others) * totals / others, 1)
 
 
 def _by_rows(sessions: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [values[rows] for values in sessions for rows in blocks(*values.shape, least=16)]
+    return [
+        values[rows]
+        for values in sessions
+        for rows in blocks(len(values), values.shape[1], least=16)
+    ]
 
 
 def share_beyond_spread(sessions: Sequence[np.ndarray], contrast: Hypothesis) -> np.ndarray:

@@ -179,7 +179,7 @@ def _in_units(model: TrainedModel, target: str, context: Context) -> np.ndarray:
     predicted = allocate(cohort.matrices(SOURCES[target]).edges.shape, np.float32)
     predicted[:] = np.nan
     kind = SC if target == "sc" else model.settings["fc_measure"]
-    for rows in blocks(*inputs.shape, least=32):
+    for rows in blocks(len(inputs), inputs.shape[1], least=32):
         edges = fitted.in_units(fitted.departures(inputs[rows]), kind)
         predicted[rows, model.edge_positions[is_present]] = edges
     return predicted

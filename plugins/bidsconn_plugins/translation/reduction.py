@@ -12,8 +12,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from bidsconn.stats.blocks import blocks
-from bidsconn.stats.learning.kernels import linear_kernel
-from bidsconn.stats.learning.ridge import eigh_single
+from bidsconn.stats.learning import eigh_single, linear_kernel
 
 MOST_EXACT, PRINCIPAL_COMPONENTS = 1000, 256
 # Eigenvalues under this share of the largest are the rounding of single precision.
@@ -61,7 +60,7 @@ class Data:
         is_training = np.isin(np.arange(n_people), train)
         parts = blocks(n_people, width, least=512)
         sums = (values[rows][is_training[rows]].sum(axis=0, dtype=float) for rows in parts)
-        mean = (sum(sums) / len(train)).astype(np.float32)
+        mean = np.asarray(sum(sums) / len(train), np.float32)
         starts = train[np.linspace(0, len(train) - 1, PRINCIPAL_COMPONENTS).astype(int)]
         axes = principal((values[starts] - mean).T)[1]
         stepped, total = np.zeros_like(axes), 0.0

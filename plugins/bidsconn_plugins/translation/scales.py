@@ -9,7 +9,7 @@ from scipy.linalg.lapack import spstrf
 
 from bidsconn import Context, to_edges, to_matrix
 from bidsconn.stats.blocks import allocate
-from bidsconn.stats.learning.ridge import eigh_single
+from bidsconn.stats.learning import eigh_single
 
 SC, PEARSON = "sc", "pearsoncorrelation"
 CORRELATIONS = (PEARSON, "partialcorrelation")
