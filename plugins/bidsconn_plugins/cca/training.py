@@ -58,7 +58,7 @@ class Permuted:
         varies = left > 1e-12 * squares + size * CONSTANT**2
         self._scales = np.sqrt(size / np.where(varies, left, np.inf))
 
-    def sparse_scores(self, bounds: np.ndarray, dtype: type) -> np.ndarray:
+    def sparse_scores(self, bounds: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
         """Everyone's (orders, bounds, 2, people) scores. The fits are in the precision `dtype`."""
         fc, scales = self._training.fc.astype(dtype), self._scales.astype(dtype)
         y = self._y[self._training.people].astype(dtype)

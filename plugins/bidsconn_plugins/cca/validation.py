@@ -327,7 +327,7 @@ def nested_heldout(
     orders: np.ndarray,
     bounds: np.ndarray,
     context: Context,
-    dtype: type = np.float64,
+    dtype: type[np.floating] = np.float64,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cross-validate the first sparse pair, once for each order of FC.
 

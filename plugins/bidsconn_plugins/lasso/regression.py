@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,7 +88,7 @@ def r_squared(coefficients: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """Each region's R² on centred data, given their Gram matrix and a square of coefficients."""
     n, variances = len(gram), gram.diagonal()
     errors = np.empty(n)
-    _squared_errors(coefficients, gram, np.empty(n, np.uintp), *np.zeros((2, n)), errors)
+    _squared_errors(coefficients, gram, np.empty(n, np.uintp), np.empty(n), np.zeros(n), errors)
     return 1 - errors / np.where(variances > 0, variances, np.nan)
 
 
@@ -139,7 +139,7 @@ def _squared_errors(
 ) -> None:
     """Fill `errors` with each region's. The three arrays before it are room to work in."""
     for target in range(len(gram)):
-        size = np.intp(0)
+        size: Any = np.intp(0)
         for region in range(len(gram)):
             predictors[size], beta[size] = region, coefficients[target, region]
             size += coefficients[target, region] != 0 and region != target

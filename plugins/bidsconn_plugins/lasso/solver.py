@@ -13,7 +13,7 @@ in unsigned integers, which lets them vectorise.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,7 +114,8 @@ def _follow(
     """Fill the last three arrays for `paths`, and say whether every optimum was verified."""
     n_folds, n_steps = len(fitting), penalties.shape[1]
     for problem in range(len(targets)):
-        target, count = targets[problem], np.intp(0)
+        target = targets[problem]
+        count: Any = np.intp(0)  # a literal 0 would compile each callee twice
         for region in range(len(zeros)):
             if allowed[problem, region] and region != target:
                 orders[0, count] = region
@@ -306,8 +307,8 @@ def _drop(
         order[i], order[i + 1] = order[i + 1], order[i]
         for row in range(SOLVED_MOMENT):
             table[row, i], table[row, i + 1] = table[row, i + 1], table[row, i]
-        for j in range(count):
-            matrix[i, j] = matrix[i + 1, j]
+        for a in range(count):
+            matrix[i, a] = matrix[i + 1, a]
     for i in range(unsigned(place), unsigned(size)):
         j = i + unsigned(1)
         length = np.sqrt(matrix[i, i] ** 2 + matrix[i, j] ** 2)
