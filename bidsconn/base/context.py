@@ -74,15 +74,16 @@ class Context:
         ----------
         function : callable
             Takes one item, and may be a closure. It may run in another process or on another
-            machine, so it returns its work and changes nothing.
+            machine, so it returns its work and changes nothing. One that holds over 32 MB of
+            arrays is not sent to a cluster: give those as the items.
         items : iterable
             The tasks.
         description : str
             What the display of progress calls these tasks. Without one, they are not counted.
         threads : bool
-            Use threads, which spares starting processes and copying results. Right for a function
-            that spends its time in NumPy or `jit` code on arrays that all tasks share. It is then
-            not sent to a Dask cluster, and nor is any function that holds over 32 MB of arrays.
+            Stay in this process, even with a Dask cluster, and use threads. Right for a function
+            that spends its time in NumPy or `jit` code on large arrays, of which each task may
+            then fill its own part.
 
         Returns
         -------

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from bidsconn.model.result import Feature
 from bidsconn.model.roles import Groups
 from bidsconn.model.study import Study
 from bidsconn.model.variables import check_column
+from bidsconn.stats.controls import Controlled
 
 
 class CohortData:
@@ -220,10 +221,12 @@ class CohortData:
             name: np.where(rows < 0, np.nan, np.asarray(column, float)[rows])
             for name, column in feature.covariates.items()
         }
-        controls = {
-            condition: self.aligned(Feature(feature.kind, own), source, ids).values
-            for condition, own in feature.controls.items()
-        }
+
+        def under(condition: str) -> np.ndarray:
+            own = Feature(feature.kind, feature.controls[condition])
+            return self.aligned(own, source, ids).values
+
+        controls = Controlled({name: partial(under, name) for name in feature.controls})
         return replace(feature, values=values, covariates=covariates, controls=controls)
 
 

@@ -17,6 +17,7 @@ from bidsconn.model.fitted import Model
 from bidsconn.model.result import Feature, Figure, Finding, Table, is_p_value
 from bidsconn.plugin.records import Analysis, Measure, resolve
 from bidsconn.runner.result import Result
+from bidsconn.stats.controls import Controlled
 
 _REMEDY = "Report this to the plugin's author."
 _signature = lru_cache(inspect.signature)  # a measure may be called under every permutation
@@ -102,8 +103,9 @@ def _check(result: Any, n_participants: int, n_regions: int) -> dict[str, Any]:
     for name, feature in result.features.items():
         width = (len(feature.labels),) if feature.kind == "labelled" else widths[feature.kind]
         _expect_shape(name, feature.values, (n_participants, *width))
-        for condition, values in feature.controls.items():
-            _expect_shape(f"{name} {condition}", values, (n_participants, *width))
+        if not isinstance(feature.controls, Controlled):  # to read those is to compute them
+            for condition, values in feature.controls.items():
+                _expect_shape(f"{name} {condition}", values, (n_participants, *width))
         for covariate, column in feature.covariates.items():
             _expect_shape(covariate, column, (n_participants,))
     summary = _plain(result.summary)
