@@ -1,7 +1,7 @@
 """Controls and combined-type patients of ADHD-200 (Athena pipeline; Bellec et al. 2017), on AAL.
 
 Within each site's folder, sorted by id, every third person is held out: methods were developed on
-the others alone. Run this module to time the study from the released files to the report.
+the others alone.
 """
 
 import os
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.cohorts import data_folder
-from benchmarks.timing import Row, show, timed_bidsconn
+from benchmarks.timing import timed_bidsconn
 from bidsconn import open_cohort
 
 SITES = {1: "Peking", 3: "KKI", 4: "NeuroIMAGE", 5: "NYU", 6: "OHSU"}
@@ -96,22 +96,3 @@ def adhd200_cohort(part="development", **settings):
     """The ``development`` or ``held_out`` people, or ``all``. `settings` override `ROLES`."""
     chosen = {} if part == "all" else {"where": f"part == '{part}'"}
     return open_cohort(output_folder(), **(ROLES | chosen | settings))
-
-
-def rows():
-    flags = [
-        word
-        for name, value in ROLES.items()
-        for word in (f"--{name}", *([value] if isinstance(value, str) else value))
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        commands = participant_commands(root)
-        commands["group level"] = [root / "bids", root / "out", "group", *flags]
-        for step, command in commands.items():
-            seconds, megabytes = timed_bidsconn(*command, "--nprocs", 1)
-            yield Row(f"ADHD-200, 499 people: {step}", seconds, megabytes=megabytes)
-
-
-if __name__ == "__main__":
-    show(rows())

@@ -11,6 +11,7 @@ from bidsconn import Context
 from bidsconn.stats import auc, zscore
 from bidsconn.stats.learning import Problem, permuted_outcomes
 from bidsconn.stats.learning.crossvalidation import MODEL, UNADJUSTED, fit_split
+from bidsconn.stats.learning.ridge import PENALTIES
 from bidsconn_plugins.classifier import Options
 from bidsconn_plugins.classifier.classification import auc_estimate, classify, covariate_scores
 from bidsconn_plugins.classifier.features import gather_features
@@ -114,7 +115,7 @@ def accuracy():
     yield "The poster's size, templates", poster_size(unadjusted, "templates")
 
 
-def tangent_row():
+def rows():
     """One fold of the tangent model under 999 permutations, against nilearn and scikit-learn."""
     from nilearn.connectome import ConnectivityMeasure
     from sklearn.covariance import ShrunkCovariance
@@ -131,19 +132,15 @@ def tangent_row():
             ShrunkCovariance(shrinkage=0.5), kind="tangent", vectorize=True, discard_diagonal=True
         )
         known = embed.fit_transform([series[row] for row in train])
-        penalties = known.var(axis=0).sum() * np.logspace(-1.5, 2, 12)
+        penalties = known.var(axis=0).sum() * PENALTIES
         ridge = RidgeCV(penalties, alpha_per_target=True).fit(known, problem.targets[train])
         return ridge.predict(embed.transform([series[row] for row in test]))
 
     theirs, peer_seconds = timed(peer)
     agreement = np.corrcoef(fit.scores[MODEL][:, 0], theirs[:, 0])[0, 1]
-    note = f"peer: geometric mean, tuned by leave-one-out; scores correlate {agreement:.2f}"
-    work = f"Tangent classifier, {len(cohort)} people, one fold, 999 permutations"
-    return Row(work, seconds, "nilearn and scikit-learn", peer_seconds, 2, note=note)
-
-
-def rows():
-    yield tangent_row()
+    note = f"nilearn iterates to a geometric mean, and we do not; scores correlate {agreement:.2f}"
+    work = f"Tangent classifier on ADHD-200, {len(cohort)} people, one fold, 999 permutations"
+    yield Row(work, seconds, "nilearn and scikit-learn", peer_seconds, note=note)
 
 
 if __name__ == "__main__":

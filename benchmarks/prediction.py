@@ -6,6 +6,7 @@ Three sites were drawn and set aside: the method was developed on the other seve
 
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,7 @@ from benchmarks.cohorts import data_folder
 from benchmarks.timing import Row, show, timed, timed_bidsconn
 from bidsconn import open_cohort
 from bidsconn.stats import Design
-from bidsconn.stats.learning import FeatureSet
-from bidsconn_plugins.prediction.regression import predict
+from bidsconn.stats.learning.ridge import PENALTIES
 
 SITES = ["CALTECH", "KKI", "MAX_MUN", "NYU", "OHSU", "PITT", "TRINITY", "UCLA_1", "UCLA_2", "YALE"]
 SET_ASIDE = sorted(np.random.default_rng(0).choice(SITES, 3, replace=False).tolist())
@@ -65,53 +65,24 @@ def accuracy(analysis):
 
 
 def rows():
-    """On simulated edges of 573 people and 200 regions."""
-    from himalaya.kernel_ridge import KernelRidgeCV
+    """Age from the FC edges of ABIDE."""
     from sklearn.linear_model import RidgeCV
 
     from bidsconn_plugins.prediction.estimator import ConnectomeRegressor
 
-    rng = np.random.default_rng(0)
-    factors = rng.normal(size=(673, 40))
-    edges = factors @ rng.normal(size=(40, 19_900)) / 12 + rng.normal(size=(673, 19_900))
-    edges, new = np.split(edges.astype(np.float32), [573])
-    outcome = (factors[:573, 0] + rng.normal(size=573)).astype(np.float32)
-    penalties = float(edges.var(axis=0).sum()) * np.logspace(-1.5, 2, 12)
-
-    ours, seconds = timed(lambda: ConnectomeRegressor().fit(edges, outcome), 5)
-    peers = {
-        "scikit-learn": RidgeCV(penalties),
-        "himalaya": KernelRidgeCV(penalties, solver="eigenvalues", fit_intercept=True, warn=False),
-    }
-    for name, peer in peers.items():
-        _, peer_seconds = timed(lambda peer=peer: peer.fit(edges, outcome), 3)
-        note = (
-            f"predictions correlate {np.corrcoef(ours.predict(new), peer.predict(new))[0, 1]:.3f}"
-        )
-        work = "Ridge with 12 penalties, 573 people, 19,900 edges, one fit"
-        yield Row(work, seconds, name, peer_seconds, 2, note=note)
-
-    def nested():
-        sets = {"edges": FeatureSet.unscaled(edges)}
-        return predict(sets, outcome, folds=10, repeats=1, comparisons=False)
-
-    def peer_nested(outcomes):
-        predicted = np.empty(outcomes.shape)
-        for train, test in Design(573).folds(10, np.random.default_rng(0)):
-            ridge = RidgeCV(penalties, alpha_per_target=True).fit(edges[train], outcomes[train])
-            predicted[test] = ridge.predict(edges[test])
-        return predicted
-
-    found, seconds = timed(nested)
-    theirs, peer_seconds = timed(lambda: peer_nested(outcome))
-    agreement = f"r is {found.r.value:.3f} and {np.corrcoef(theirs, outcome)[0, 1]:.3f}"
-    work = "Nested prediction on the same, 10 folds, 999 permutations"
-    note = f"{agreement}; refitted for each as by permutation_test_score: one timed, times 1,000"
-    yield Row(work, seconds, "scikit-learn", 1000 * peer_seconds, 100, note=note)
-    shuffled = np.transpose([rng.permutation(outcome) for _ in range(1000)])
-    _, peer_seconds = timed(lambda: peer_nested(shuffled))
-    note = "the peer given all permutations as targets of one fit, by hand"
-    yield Row("The same", seconds, "scikit-learn", peer_seconds, note=note)
+    cohort = abide().having("fc")
+    edges = cohort.fc.edges.astype(np.float32)
+    age = cohort.variable("AGE_AT_SCAN").to_numpy(np.float32)
+    penalties = float(edges.var(axis=0).sum()) * PENALTIES
+    train, test = Design(len(age)).folds(10, np.random.default_rng(0))[0]
+    known, models = edges[train], (ConnectomeRegressor(scale="linear"), RidgeCV(penalties))
+    seconds, peer_seconds = (timed(partial(one.fit, known, age[train]), 5)[1] for one in models)
+    agreement = np.corrcoef([model.predict(edges[test]) for model in models])[0, 1]
+    work = f"One tuned ridge fit on ABIDE, {len(train)} people, {edges.shape[1]:,} edges"
+    note = (
+        f"RidgeCV; both try 12 penalties in single precision; predictions correlate {agreement:.3f}"
+    )
+    yield Row(work, seconds, "scikit-learn", peer_seconds, note=note)
 
 
 if __name__ == "__main__":

@@ -366,6 +366,15 @@ def test_held_out_scores_are_not_tested_against_the_groups_that_they_were_fitted
         cohort.run("association", features="classifier.score")
 
 
+def test_held_out_scores_get_no_credit_for_what_goes_with_their_groups(rng):
+    options = {"classifier": QUICK | {"model": "fc", "comparisons": False}}
+    table = TABLE.assign(symptoms=3 * (TABLE["group"] == "patient") + rng.normal(size=72))
+    cohort = cohort_of(table=table, group_column="group", options=options)
+    found = cohort.run("prediction", phenotype="symptoms", features="classifier.score", **QUICK)
+    assert found.summary["r_within_site_unadjusted"] > 0.5 and found.summary["p"] > 0.05
+    assert "adjusted for group, to which" in found.methods
+
+
 def test_two_sites_train_and_the_third_is_predicted_by_the_command_line(tmp_path, cli):
     for row, id in enumerate(TABLE.index):
         np.save(tmp_path / f"{id}.npy", SERIES[row])

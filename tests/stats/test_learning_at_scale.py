@@ -1,11 +1,13 @@
 """The forms that `classifier` and `prediction` take for large data, beside the exact ones."""
 
+import errno
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from bidsconn import Context, Simulation
+from bidsconn import BidsconnError, Context, Simulation
 from bidsconn.stats import Design
 from bidsconn.stats.learning import FeatureSet, LinearModel, Problem, gathering, kernels
 from bidsconn.stats.learning.crossvalidation import cross_validate, fit_split, reference_groups
@@ -120,3 +122,13 @@ def test_shared_tangent_spaces_give_the_scores_of_separate_ones(monkeypatch):
     assert "shared one tangent space" in found.methods and "shared one" not in expected.methods
     assert relative_errors(found.features["score"].values, expected.features["score"].values) < 0.02
     assert run(nprocs=2).summary == found.summary
+
+
+def test_a_full_temporary_folder_is_named(make_large, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    make_large()
+    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
+    with pytest.raises(BidsconnError, match=r"No space left.*TMPDIR"):
+        problem_of()

@@ -24,6 +24,7 @@ from bidsconn.stats.learning.gathering import (
     blind_design,
     check_learnable,
     further_confounds,
+    learning_design,
 )
 from bidsconn.stats.learning.kernels import linear_kernel
 from bidsconn.stats.learning.linear import LinearModel
@@ -50,6 +51,7 @@ __all__ = [
     "further_confounds",
     "haufe_weights",
     "held_out_baseline",
+    "learning_design",
     "linear_kernel",
     "permuted_outcomes",
     "remaining_confounding",

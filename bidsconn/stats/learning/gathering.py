@@ -13,7 +13,7 @@ import numpy as np
 from bidsconn.base.context import Context
 from bidsconn.base.edges import edge_positions, to_edges
 from bidsconn.base.errors import Skip, UsageError
-from bidsconn.base.wording import listed
+from bidsconn.base.wording import covariates_in_words, listed
 from bidsconn.stats.descriptive import FLAT
 from bidsconn.stats.design import Design
 from bidsconn.stats.learning.features import (
@@ -168,6 +168,11 @@ class Recipe:
             )
         if any("." not in name and name not in ("fc", *READS) for name in names):
             text += " Edge weights other than FC entered as cube roots."
+        if given := _required_covariates(cohort, names):
+            text += (
+                f" The model was adjusted for {covariates_in_words(given)}, to which a feature had "
+                "been fitted."
+            )
         return text, [TANGENT] if "tangent" in words else []
 
     def gather(
@@ -263,7 +268,8 @@ def _of_analysis(cohort: Cohort, name: str) -> FeatureSet:
 
 
 def _frequencies(correlations: Matrices, graphs: Matrices, join: _Join) -> FeatureSet:
-    @lru_cache(maxsize=1)  # a fold needs them to learn their scales, and again to be scaled
+    # A fold needs them to learn their scales, and again to be scaled. Bytes can be a cache's key.
+    @lru_cache(maxsize=1)
     def energies(modes: bytes) -> np.ndarray:
         columns = np.frombuffer(modes, np.float32)
         return frequency_energies(
@@ -305,6 +311,35 @@ class _Join:
         placed = np.full((len(values), len(known)), np.nan, values.dtype)
         placed[:, known] = values
         return placed
+
+
+def _required_covariates(cohort: Cohort, names: Iterable[str]) -> dict[str, np.ndarray]:
+    borrowed = (cohort.feature(name) for name in names if "." in name)
+    return {key: values for one in borrowed for key, values in one.covariates.items()}
+
+
+def learning_design(cohort: Cohort, column: str, names: Iterable[str]) -> Design:
+    """The design for learning a phenotype, with what another analysis's features must be given.
+
+    A held-out score was fitted to other people's labels, the test people's among them. Unless the
+    model is adjusted for those labels, it can seem to predict whatever goes with them.
+
+    Parameters
+    ----------
+    cohort : Cohort
+    column : str
+        The phenotype.
+    names : iterable of str
+        The feature sets.
+
+    Returns
+    -------
+    Design
+    """
+    design, required = cohort.design_for(column), _required_covariates(cohort, names)
+    return design.with_named(
+        {name: values for name, values in required.items() if name not in design.covariate_names}
+    )
 
 
 def further_confounds(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bidsconn.base.errors import BidsconnError
 from bidsconn.stats.design import Design
 
 LARGE_COHORT = 2000  # from so many people on, no kernel is decomposed
@@ -28,7 +29,11 @@ def allocate(n_rows: int, n_columns: int) -> np.ndarray:
         return np.zeros((n_rows, n_columns), np.float32)
     with tempfile.TemporaryFile() as file:
         if hasattr(os, "posix_fallocate"):  # a full disk is then an error, and no crash
-            os.posix_fallocate(file.fileno(), 0, size)
+            try:
+                os.posix_fallocate(file.fileno(), 0, size)
+            except OSError as error:
+                cause = f"the temporary folder cannot take {size / 1e9:.1f} GB: {error.strerror}"
+                raise BidsconnError(cause, "Set TMPDIR to a folder with more room.") from None
         return np.asarray(np.memmap(file, np.float32, "r+", shape=(n_rows, n_columns)))
 
 

@@ -13,6 +13,7 @@ from bidsconn.stats.learning import (
     blind_design,
     check_learnable,
     further_confounds,
+    learning_design,
     stored_model,
 )
 from bidsconn_plugins.classifier import Options, report
@@ -44,7 +45,7 @@ def choose_needs(cohort: Cohort, options: Options) -> set[str]:
 def run(cohort: Cohort, options: Options, context: Context) -> Result:
     """Classify the cohort's groups."""
     classes = _classes(cohort, options)
-    design = cohort.design_for(classes.column)
+    design = learning_design(cohort, classes.column, options.model)
     _check_groups(classes, design)
     check_learnable(design, classes.labels, classes.column, options.combat)
     further = further_confounds(cohort, design, classes.column, options.confounds)

@@ -10,7 +10,7 @@ from bidsconn.stats import rank, zscore
 from bidsconn.stats.learning import Fold
 
 Z_SIGNIFICANT = 1.959964
-BLOCK_VALUES = 2**15  # columns times features, so that a block stays in the cache
+BLOCK_VALUES = 2**14  # columns times features, so that a block stays in the cache
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def forward_selection(
     """
     # scikit-learn's SequentialFeatureSelector chooses the same features, but refits every candidate
     # for every column.
-    gram, covariances = train.T @ train, residuals.T @ train
+    # Without the copy, NumPy computes half of the Gram matrix, and is slow to mirror that.
+    gram, covariances = train.T.copy() @ train, residuals.T @ train
     least = 1e-6 * len(train)
     norms = np.where(allowed, gram.diagonal(), np.broadcast_to(np.inf, covariances.shape))
     size, features = max(8, BLOCK_VALUES // len(gram)), np.ascontiguousarray(test.T)

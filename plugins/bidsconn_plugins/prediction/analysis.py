@@ -16,6 +16,7 @@ from bidsconn.stats.learning import (
     blind_design,
     check_learnable,
     further_confounds,
+    learning_design,
     stored_model,
 )
 from bidsconn_plugins.prediction import Options, report
@@ -48,7 +49,8 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     column, notes = str(options.phenotype), []
     lacking = sum(why == f"no value for '{column}'" for why in cohort.left_out.values())
     outcome = _quantity(cohort, column)
-    design = cohort.design_for(column)
+    names = _features(cohort, options)
+    design = learning_design(cohort, column, names)
     _check_outcome(outcome, design, column, lacking)
     check_learnable(design, outcome, column, options.combat)
     if lacking > len(cohort):
@@ -56,7 +58,6 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
             f"Most people lack '{column}': it is known in {len(cohort)}, not in {lacking}."
         )
     further = further_confounds(cohort, design, column, options.confounds)
-    names = _features(cohort, options)
     sets = RECIPE.gather(cohort, names, None if options.features else notes, context)
     needs = RECIPE.needs(cohort, names, "prediction.features")
     edges = next((name for name in ("fc", "sc") if name in needs and options.comparisons), None)
