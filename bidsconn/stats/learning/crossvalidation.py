@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -328,9 +328,11 @@ def reference_groups(
     for splits in partitions:
         middle = (len(splits) + 1) // 2
         for half in (splits[:middle], splits[middle:]):
-            common = reduce(np.intersect1d, (train for train, _ in half), range(problem.design.n))
+            common = np.arange(problem.design.n)
+            for train, _ in half:
+                common = np.intersect1d(common, train)
             if can_share and len(half) > 1 and len(common) >= fewest:
-                groups.append((half, np.asarray(common)))
+                groups.append((half, common))
             else:
                 alone += half
     return [(alone, None), *groups] if alone else groups

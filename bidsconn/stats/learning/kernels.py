@@ -128,7 +128,8 @@ class FoldKernel:
         if scale <= rounding:
             scale = np.inf  # nothing but rounding is left
         found *= scale ** (-0.5 if kernel is None else -1)
-        return cls(len(train), *((None, [found]) if kernel is None else (found, [])), scale)
+        matrix, factors = (None, [found]) if kernel is None else (found, [])
+        return cls(len(train), matrix, factors, scale)
 
     def blend(self, other: FoldKernel, share: float) -> None:
         """Become a weighted mean, in which the other has this share. Both are overwritten."""

@@ -320,7 +320,7 @@ def auc_estimate(
     n_families = design.families.max() + 1
     # Ranking takes many times the memory of what is ranked.
     parts = (np.array_split(own, 1 + scores.size // 2**20, axis=1) for own in (scores, labels))
-    areas = np.concatenate([auc(*part, sites) for part in zip(*parts, strict=True)])
+    areas = np.concatenate([auc(own, truth, sites) for own, truth in zip(*parts, strict=True)])
     areas = areas.reshape(-1, n_outcomes).mean(axis=1)
     return Estimate.sized(areas, size * n_families / design.n)
 

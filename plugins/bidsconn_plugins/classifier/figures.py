@@ -20,7 +20,6 @@ from bidsconn_plugins.classifier.classification import (
     COVARIATES,
     MODEL,
     Classes,
-    Classification,
     Estimate,
     indicators,
 )
@@ -47,7 +46,9 @@ def performance(scores: dict[str, np.ndarray], area: Estimate, classes: Classes)
     return figure
 
 
-def models(found: Classification, descriptions: dict[str, str], by_site: bool) -> Figure:
+def models(
+    by_model: dict[str, dict[str, Estimate]], descriptions: dict[str, str], by_site: bool
+) -> Figure:
     """Every model's AUC with its interval, over the range of chance."""
     keys = {"auc": "AUC"} | ({"auc_within_site": "AUC within sites"} if by_site else {})
     figure, panels = subplots(
@@ -56,7 +57,7 @@ def models(found: Classification, descriptions: dict[str, str], by_site: bool) -
     for panel, (key, title) in zip(panels, keys.items(), strict=True):
         rows = [
             (one.value, *one.interval, *one.chance_range) if (one := own.get(key)) else [np.nan] * 5
-            for own in found.performance.values()
+            for own in by_model.values()
         ]
         values, low, high, *ends = np.transpose(rows)
         names = [capitalised(own) if panel is panels[0] else "" for own in descriptions.values()]

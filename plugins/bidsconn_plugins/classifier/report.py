@@ -189,7 +189,7 @@ def figures(
             f"Held-out AUC of each model with its 95% confidence interval{panels}. Grey bars span "
             "the middle 90% of the permutations. The imaging model, in the first row, was fixed "
             "beforehand; the best row, chosen in hindsight, overstates the accuracy.",
-            deferred(f"{FIGURES}:models", found, descriptions, by_site),
+            deferred(f"{FIGURES}:models", found.performance, descriptions, by_site),
         ),
     ]
     if significant(found.auc.p):

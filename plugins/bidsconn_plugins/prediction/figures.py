@@ -17,7 +17,6 @@ from bidsconn.plotting import (
     subplots,
 )
 from bidsconn.stats import Design
-from bidsconn_plugins.prediction.regression import Prediction
 from bidsconn_plugins.prediction.scoring import Score
 
 
@@ -45,9 +44,9 @@ def performance(
     return figure
 
 
-def models(found: Prediction, descriptions: dict[str, str]) -> Figure:
+def models(by_model: dict[str, dict[str, Score]], descriptions: dict[str, str]) -> Figure:
     """Every imaging model's r with its interval, over the range of chance."""
-    scores = {name: own["r"] for name, own in found.performance.items() if "r" in own}
+    scores = {name: own["r"] for name, own in by_model.items() if "r" in own}
     figure, (panel,) = subplots(1, 1, (DOUBLE_COLUMN, 0.8 + 0.2 * len(scores)))
     rows = [(one.value, *one.interval, *one.chance_range) for one in scores.values()]
     values, low, high, *chance = np.transpose(rows)

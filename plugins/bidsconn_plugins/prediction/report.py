@@ -170,7 +170,7 @@ def figures(
             "Held-out correlation of each model, with its 95% confidence interval. Grey bars span "
             "the middle 90% of the permutations. The imaging model, in the first row, was fixed "
             "beforehand; the best row, chosen in hindsight, overstates the accuracy.",
-            deferred(f"{FIGURES}:models", found, descriptions),
+            deferred(f"{FIGURES}:models", found.performance, descriptions),
         ),
     ]
     if not significant(found.r.p):
