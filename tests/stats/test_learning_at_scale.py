@@ -1,16 +1,15 @@
 """The forms that `classifier` and `prediction` take for large data, beside the exact ones."""
 
-import errno
-import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from bidsconn import BidsconnError, Context, Simulation
-from bidsconn.stats import Design
-from bidsconn.stats.learning import FeatureSet, LinearModel, Problem, gathering, kernels
+from bidsconn import Context, Simulation, Skip
+from bidsconn.stats import Design, blocks
+from bidsconn.stats.learning import FeatureSet, LinearModel, Problem, gathering, kernels, krylov
 from bidsconn.stats.learning.crossvalidation import cross_validate, fit_split, reference_groups
+from bidsconn.stats.learning.ridge import PENALTIES
 from bidsconn_plugins.prediction.regression import predict
 
 N = 300
@@ -20,8 +19,9 @@ SPLIT = np.arange(240), np.arange(240, N)
 @pytest.fixture
 def make_large(monkeypatch):
     def lower():
-        for name, value in {"LARGE_COHORT": 0, "IN_MEMORY_BYTES": 10_000, "TILE": 128}.items():
-            monkeypatch.setattr(kernels, name, value)
+        monkeypatch.setattr(kernels, "LARGE_COHORT", 0)
+        monkeypatch.setattr(kernels, "TILE", 128)
+        monkeypatch.setattr(blocks, "IN_MEMORY_BYTES", 10_000)
 
     return lower
 
@@ -59,6 +59,36 @@ def test_iteration_gives_the_exact_scores_and_stored_model(make_large, tuning):
     assert relative_errors(found.contributions, expected.contributions) < 0.05
     weights = LinearModel.fit(problem_of(tuning)).weights
     assert relative_errors(weights["wide"], model.weights["wide"]) < 0.05
+
+
+def least_penalised(values, outcome):
+    """Test scores by iteration, and by the normal equations at the least penalty."""
+    train, test = np.arange(100, len(values)), np.arange(100)
+    problem = Problem(Design(len(values)), outcome[:, None], 0, {"x": FeatureSet.unscaled(values)})
+    x = values.astype(float) - values[train].mean(axis=0, dtype=float)
+    gram = x[train].T @ x[train]
+    gram += PENALTIES[0] * np.trace(gram) / len(train) * np.eye(len(gram))
+    expected = x[test] @ np.linalg.solve(gram, x[train].T @ outcome[train])
+    return fit_split(problem, (train, test)).scores["model"][:, 0], expected
+
+
+def test_an_ill_conditioned_kernel_is_solved_or_refused(monkeypatch):
+    monkeypatch.setattr(krylov, "MODES", 4)
+    rng = np.random.default_rng(0)
+    sources = rng.normal(size=(6000, 100))
+    values = (sources * np.logspace(0, -2.7, 100)).astype(np.float32)
+    outcome = sources.sum(axis=1) + 3 * rng.normal(size=6000)
+    assert relative_errors(*least_penalised(values, outcome)) < 0.02
+    monkeypatch.setattr(krylov, "MOST_STEPS", 64)
+    with pytest.raises(Skip, match="not solved in 64 steps"):
+        least_penalised(values, outcome)
+
+
+def test_one_feature_of_very_many_people_keeps_its_slope():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(10_000, 1)).astype(np.float32)
+    outcome = values[:, 0] + 0.01 * rng.normal(size=10_000)
+    assert relative_errors(*least_penalised(values, outcome)) < 1e-3
 
 
 def test_an_iterated_score_owes_nothing_to_other_columns_or_test_people(make_large):
@@ -117,18 +147,9 @@ def test_shared_tangent_spaces_give_the_scores_of_separate_ones(monkeypatch):
 
     expected = run(nprocs=1)
     monkeypatch.setattr(gathering, "COSTLY_TANGENT", 0)
-    monkeypatch.setattr(kernels, "BLOCK_VALUES", 4000)
     found = run(nprocs=1)
     assert "shared one tangent space" in found.methods and "shared one" not in expected.methods
     assert relative_errors(found.features["score"].values, expected.features["score"].values) < 0.02
     assert run(nprocs=2).summary == found.summary
-
-
-def test_a_full_temporary_folder_is_named(make_large, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    make_large()
-    monkeypatch.setattr(os, "posix_fallocate", full, raising=False)
-    with pytest.raises(BidsconnError, match=r"No space left.*TMPDIR"):
-        problem_of()
+    for name, values in expected.model.arrays.items():  # its reference is everyone's mean
+        np.testing.assert_array_equal(found.model.arrays[name], values)

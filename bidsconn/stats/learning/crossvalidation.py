@@ -116,8 +116,6 @@ class HeldOut:
     folds, repeats : int
     splits, site_splits : list of (train, test)
         Those of all repeats, and those that leave sites out.
-    problem : Problem
-        The one to fit on everyone. A feature set that folds shared is as the last of them had it.
     methods : str
         Sentences for a manuscript on the forms for large data, if any was used.
     """
@@ -130,7 +128,6 @@ class HeldOut:
     repeats: int
     splits: list[TrainTest]
     site_splits: list[TrainTest]
-    problem: Problem = field(repr=False)
     methods: str
 
 
@@ -193,12 +190,7 @@ def cross_validate(
     work = [(stacked_only, site_sums, *group) for group in reference_groups(problem, [by_site])]
     work += [(problem, sums, *group) for group in reference_groups(problem, partitions)]
     for whole, total, splits, common in work:
-        last = whole  # frees the features of the group before
-        if common is not None:
-            sets = {key: one.fixed(common) for key, one in whole.sets.items() if one.is_shared}
-            last = replace(whole, stacked=whole.sets | sets)
-            del sets
-        _fit_splits(last, splits, total, context, f"{name} folds")
+        _fit_splits(_sharing(whole, common), splits, total, context, f"{name} folds")
 
     scores = sums.mean_scores()
     if by_site:
@@ -214,9 +206,16 @@ def cross_validate(
         repeats,
         [split for partition in partitions for split in partition],
         by_site,
-        last,
         _methods(design, any(common is not None for *_, common in work)),
     )
+
+
+def _sharing(problem: Problem, common: np.ndarray | None) -> Problem:
+    """With the feature sets that folds may share built from these people, if any."""
+    if common is None:
+        return problem
+    shared = {name: one.fixed(common) for name, one in problem.sets.items() if one.is_shared}
+    return replace(problem, stacked=problem.sets | shared)
 
 
 def _fit_splits(

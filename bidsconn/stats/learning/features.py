@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from bidsconn.base.context import Context
 from bidsconn.base.edges import to_edges, to_matrix
-from bidsconn.stats.learning.kernels import allocate, kernel_if_cheaper, row_blocks
+from bidsconn.stats.blocks import allocate, blocks
+from bidsconn.stats.learning.kernels import kernel_if_cheaper
 from bidsconn.stats.learning.ridge import eigh_single
 
 Reference = Mapping[str, np.ndarray]
@@ -181,10 +182,10 @@ def _log_edges(
     def block(some: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
         return list(map(logarithm, *some))
 
-    found, blocks = allocate(*people.edges.shape), row_blocks(*people.edges.shape)
-    tasks = [(people.edges[rows], people.diagonals[rows]) for rows in blocks]
+    found, parts = allocate(people.edges.shape, np.float32), blocks(*people.edges.shape, least=4)
+    tasks = [(people.edges[rows], people.diagonals[rows]) for rows in parts]
     done = (context or Context()).workers.imap(block, tasks)
-    for rows, values in zip(blocks, done, strict=True):
+    for rows, values in zip(parts, done, strict=True):
         found[rows] = values
     return found
 

@@ -14,6 +14,7 @@ from bidsconn.base.context import Context
 from bidsconn.base.edges import edge_positions, to_edges
 from bidsconn.base.errors import Skip, UsageError
 from bidsconn.base.wording import covariates_in_words, listed
+from bidsconn.stats.blocks import allocate
 from bidsconn.stats.descriptive import FLAT
 from bidsconn.stats.design import Design
 from bidsconn.stats.learning.features import (
@@ -27,7 +28,6 @@ from bidsconn.stats.learning.features import (
     scaling,
     tangent,
 )
-from bidsconn.stats.learning.kernels import allocate
 from bidsconn.stats.references import TANGENT
 
 # These two belong to a layer above this one.
@@ -254,7 +254,7 @@ def feature_set(
 
 def _compressed(edges: np.ndarray) -> np.ndarray:
     """Structural weights span orders of magnitude: without the root, a few edges would be all."""
-    return np.cbrt(edges, out=allocate(*edges.shape), dtype=np.float32)
+    return np.cbrt(edges, out=allocate(edges.shape, np.float32), dtype=np.float32)
 
 
 def _of_analysis(cohort: Cohort, name: str) -> FeatureSet:

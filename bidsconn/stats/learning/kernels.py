@@ -2,45 +2,20 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from dataclasses import dataclass
 
 import numpy as np
 
-from bidsconn.base.errors import BidsconnError
+from bidsconn.stats.blocks import allocate, blocks
 from bidsconn.stats.design import Design
 
 LARGE_COHORT = 2000  # from so many people on, no kernel is decomposed
-IN_MEMORY_BYTES = 2**28
 TILE = 4096  # people, and features
-BLOCK_VALUES = 2**20
 
 
 def is_large(n_people: int) -> bool:
     """Whether a cohort's models are fitted by `krylov_ridge`."""
     return n_people >= LARGE_COHORT
-
-
-def allocate(n_rows: int, n_columns: int) -> np.ndarray:
-    """Zeros in single precision. Many are mapped to a nameless file in the temporary folder."""
-    size = 4 * n_rows * n_columns
-    if size <= IN_MEMORY_BYTES:
-        return np.zeros((n_rows, n_columns), np.float32)
-    with tempfile.TemporaryFile() as file:
-        if hasattr(os, "posix_fallocate"):  # a full disk is then an error, and no crash
-            try:
-                os.posix_fallocate(file.fileno(), 0, size)
-            except OSError as error:
-                cause = f"the temporary folder cannot take {size / 1e9:.1f} GB: {error.strerror}"
-                raise BidsconnError(cause, "Set TMPDIR to a folder with more room.") from None
-        return np.asarray(np.memmap(file, np.float32, "r+", shape=(n_rows, n_columns)))
-
-
-def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
-    """Slices of the rows of a table, each small enough to copy."""
-    step = max(1, BLOCK_VALUES // max(n_columns, 1))
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
 def linear_kernel(features: np.ndarray) -> np.ndarray:
@@ -55,7 +30,7 @@ def linear_kernel(features: np.ndarray) -> np.ndarray:
     array of shape (n_people, n_people)
         In single precision.
     """
-    centre, kernel = features.mean(axis=0), allocate(len(features), len(features))
+    centre, kernel = features.mean(axis=0), allocate((len(features),) * 2, np.float32)
     people, columns = (
         [slice(start, start + TILE) for start in range(0, size, TILE)] for size in features.shape
     )
@@ -115,8 +90,8 @@ class FoldKernel:
             left, right = np.c_[terms, slopes.T], np.r_[inner, terms[train].T]
         left, right = left[order].astype(source.dtype), right.astype(source.dtype)
 
-        found = allocate(len(order), right.shape[1])
-        for rows in row_blocks(*found.shape):
+        found = allocate((len(order), right.shape[1]), np.float32)
+        for rows in blocks(*found.shape, least=32):
             block = source[order[rows]]
             found[rows] = (block if kernel is None else block.take(train, 1)) - left[rows] @ right
         own = found[: len(train)]

@@ -15,13 +15,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr
 
+from bidsconn.base.errors import Skip
 from bidsconn.stats.design import Design
 from bidsconn.stats.learning.kernels import FoldKernel
 from bidsconn.stats.learning.ridge import PENALTIES, Fit, Spectrum, Tuning, average
 
 MODES, POWERS, PROBES = 128, 5, 32
 COLUMNS = 256  # solved at once
-TOLERANCE, MOST_STEPS = 3e-3, 64
+# A strong signal in an ill-conditioned kernel of tens of thousands takes a few hundred steps.
+TOLERANCE, MOST_STEPS = 3e-3, 1000
 # An eigenvector is set apart if the kernel turns it by less than this angle.
 MOST_TURN = 0.01
 
@@ -75,7 +77,7 @@ class _Lanczos:
         self.basis.append(vectors / np.maximum(lengths, 1e-20).astype(np.float32))
         self.lengths.append(lengths)
 
-    def step(self) -> _Quadrature:
+    def _step(self) -> None:
         last = self.basis[-1]
         image = self._product(last)
         if self._diagonal:
@@ -84,8 +86,11 @@ class _Lanczos:
         image -= self._diagonal[-1] * last
         self._extend(image)
 
-        places = np.arange(len(self._diagonal))
-        lower = np.zeros((last.shape[1], len(places), len(places)))
+    def after(self, steps: int) -> _Quadrature:
+        while len(self._diagonal) < steps:
+            self._step()
+        places = np.arange(steps)
+        lower = np.zeros((len(self.lengths[0]), steps, steps))
         lower[:, places, places] = np.transpose(self._diagonal)
         lower[:, places[1:], places[:-1]] = np.transpose(self.lengths)[:, 1:-1]
         values, modes = np.linalg.eigh(lower)
@@ -104,56 +109,60 @@ class _Solver:
         # Any noise serves, so it is always the same: a stored model then depends on no seed.
         shape = design.n, PROBES + min(MODES, design.dof // 2 + 1)
         noise = design.residualize(np.random.default_rng(0).normal(size=shape)).astype(np.float32)
-        values, vectors = leading_modes(product, noise[:, PROBES:])
-
-        def outside(columns: np.ndarray) -> np.ndarray:
-            return columns - vectors @ (vectors.T @ columns)
-
-        self._recurrence = lambda start: _Lanczos(lambda own: outside(product(own)), outside(start))
-        self._leading, self._vectors = Spectrum(values, tuning), vectors
+        values, self._vectors = leading_modes(product, noise[:, PROBES:])
+        self._product, self._leading = product, Spectrum(values, tuning)
         self._trace_left = max(kernel.trace - values.sum(), 0)
         self._dof, self._tuning = design.dof, tuning
         self._probes = self._recurrence(noise[:, :PROBES])
-        self._complexities: list[np.ndarray] = []
+        self._complexities: dict[int, np.ndarray] = {}
 
-    def _complexity(self, step: int) -> np.ndarray:
+    def _outside(self, columns: np.ndarray) -> np.ndarray:
+        return columns - self._vectors @ (self._vectors.T @ columns)
+
+    def _recurrence(self, start: np.ndarray) -> _Lanczos:
+        return _Lanczos(lambda own: self._outside(self._product(own)), self._outside(start))
+
+    def _complexity(self, steps: int) -> np.ndarray:
         """From as many steps of the probes as a column has taken, so that their errors cancel."""
-        if step == len(self._complexities):
-            values, _, coordinates = self._probes.step()
+        if steps not in self._complexities:
+            values, _, coordinates = self._probes.after(steps)
+            del self._probes.basis[:-2]  # no solution is made of them
             shares = coordinates.ravel() ** 2 / max((coordinates**2).sum(), 1e-30)
             counts = shares * (self._dof - len(self._leading.values))
             # The eigenvalues' sum is known, and most of the probes' error lies in theirs.
             values = np.maximum(values.ravel(), 0)
             rest = Spectrum(values * self._trace_left / max(counts @ values, 1e-30), self._tuning)
-            self._complexities.append(self._leading.complexity(1) + rest.complexity(counts))
-        return self._complexities[step]
+            self._complexities[steps] = self._leading.complexity(1) + rest.complexity(counts)
+        return self._complexities[steps]
 
     def fit(self, residuals: np.ndarray) -> Fit:
         leading, rotated = self._leading, self._vectors.T @ residuals
         duals, evidence = np.zeros_like(residuals), np.zeros(residuals.shape[1])
         lanczos, pending = self._recurrence(residuals), np.arange(residuals.shape[1])
-        for step in range(MOST_STEPS):
-            values, modes, coordinates = lanczos.step()
+        steps = 1  # cannot tell the penalties apart
+        while len(pending):
+            steps += 1 + steps // 8  # a look costs their cube
+            if steps > MOST_STEPS:
+                cause = f"the ridge equations were not solved in {MOST_STEPS} steps"
+                raise Skip(cause, "Look for duplicated participants, or try other features.")
+            values, modes, coordinates = lanczos.after(steps)
             rest = Spectrum(values, self._tuning)
             misfit = leading.costs @ rotated[:, pending] ** 2
             misfit += np.vecdot(rest.costs, coordinates**2)
-            weights, total = average(rest.evidence(self._complexity(step), misfit, self._dof))
+            weights, total = average(rest.evidence(self._complexity(steps), misfit, self._dof))
             gains = np.einsum("lc,lcs->cs", weights, rest.inverse)
             solution = np.vecdot(modes, (gains * coordinates)[:, None])
             errors = np.abs(solution[:, -1]) * lanczos.lengths[-1]
-            # One step cannot tell the penalties apart.
-            done = (errors <= TOLERANCE * lanczos.lengths[0]) & (step > 0)
-            done |= step == MOST_STEPS - 1
+            done = errors <= TOLERANCE * lanczos.lengths[0]
             if not done.any():
                 continue
             solved = pending[done]
             inside = rotated[:, solved] * (leading.inverse.T @ weights[:, done])
-            found = self._vectors @ inside.astype(np.float32)
+            found = np.zeros((len(duals), len(solved)), np.float32)
             for vectors, amounts in zip(lanczos.basis, solution[done].T, strict=False):
                 found += vectors.compress(done, axis=1) * amounts.astype(np.float32)
-            duals[:, solved], evidence[solved] = found, total[done]
-            pending = pending[~done]
-            if not len(pending):
-                break
+            # The kernel would magnify what rounding has left along its leading eigenvectors.
+            duals[:, solved] = self._outside(found) + self._vectors @ inside.astype(np.float32)
+            evidence[solved], pending = total[done], pending[~done]
             lanczos.keep(~done)
         return Fit(duals, evidence)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bidsconn.stats.blocks import blocks
 from bidsconn.stats.design import Design
 from bidsconn.stats.learning.crossvalidation import Fold, Problem, build, stack
 from bidsconn.stats.learning.features import FeatureSet, Reference, scaled, scaling
-from bidsconn.stats.learning.kernels import row_blocks
 
 _BY_SET = ("weights", "means", "shares")
 
@@ -109,7 +109,7 @@ class LinearModel:
         total = -self._covariate_part(covariates, "score_slopes")
         for name, one in sets.items():
             values = one.transform(self.references[name])
-            departures = (values[rows] - self.means[name] for rows in row_blocks(*values.shape))
+            departures = (values[rows] - self.means[name] for rows in blocks(*values.shape))
             parts = [np.nan_to_num(own, copy=False) @ self.weights[name] for own in departures]
             total = total + np.vstack(parts)
         return total

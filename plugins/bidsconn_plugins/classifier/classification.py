@@ -262,7 +262,7 @@ def classify(
         held.folds,
         held.repeats,
         remaining_confounding(scores[MODEL], observed, design, rng, confounds),
-        held.problem,
+        problem,
         held.methods,
     )
 

@@ -236,7 +236,7 @@ def predict(
         held.folds,
         held.repeats,
         remaining_confounding(held.scores[MODEL][:, 0], modelled[:, 0], design, rng, confounds),
-        held.problem,
+        problem,
         held.methods,
     )
 
