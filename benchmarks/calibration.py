@@ -3,6 +3,7 @@
     python -m benchmarks.calibration [NAME ...] [--scenarios PATTERN ...] [--results FILE] [--power]
 
 With --results, each outcome is appended to that file, and what the file holds is not run again.
+With --large, the same small cohorts get the forms and the stopping rules of large ones.
 It exits with 1 if a rate is over its limit.
 """
 
@@ -11,9 +12,11 @@ import json
 import sys
 import time
 from collections import defaultdict
-from dataclasses import asdict
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import asdict, replace
 from fnmatch import fnmatch
 from pathlib import Path
+from unittest.mock import patch
 from zlib import crc32
 
 import pandas as pd
@@ -29,6 +32,20 @@ FIRST_SEED = 1_000_000  # far from the seeds that the methods were developed and
 LIMIT_OVERALL, LIMIT_EACH, LIMIT_CLAIMS = 0.065, 0.09, 0.20
 VERDICT, CLAIM = "verdict", "first screen"
 COUNTS = ["scenario", "analysis", "test", "cohorts", "found"]
+# What --large lowers. Cohorts of 25 to 48 people then have two subcohorts.
+THRESHOLDS = {
+    "bidsconn.stats.matching.SUBCOHORT_PEOPLE": 24,
+    "bidsconn.stats.permutation.FIRST_WORK": 0,
+    "bidsconn.stats.learning.kernels.LARGE_COHORT": 0,
+    "bidsconn.stats.learning.crossvalidation.MANY_PEOPLE": 0,
+    "bidsconn.stats.learning.gathering.COSTLY_TANGENT": 0,
+    "bidsconn_plugins.association.resampling.LEAST_TO_STOP": 0,
+    "bidsconn_plugins.cca.validation.FEW_VALUES": 0,
+    "bidsconn_plugins.translation.reduction.MOST_EXACT": 0,
+    "bidsconn_plugins.translation.reduction.PRINCIPAL_COMPONENTS": 12,
+    "bidsconn_plugins.translation.validation.SET_SIZE": 4,
+}
+ENOUGH_TO_STOP = 199  # permutations: tests first look at their draws after 100
 
 
 class Outcomes:
@@ -60,6 +77,15 @@ def seeds_of(title, first, cohorts):
     """A scenario's own seeds: scenarios that shared their draws would repeat each other's luck."""
     start = first + crc32(title.encode()) % 10**8 * 10
     return range(start, start + cohorts)
+
+
+@contextmanager
+def lowered_thresholds():
+    """Treat small cohorts as large, in this process and those that it forks."""
+    with ExitStack() as stack:
+        for name, value in THRESHOLDS.items():
+            stack.enter_context(patch(name, value))
+        yield
 
 
 def measure(title, plan, names, seeds, outcomes, *, workers, assigned=None, redo=False):
@@ -197,6 +223,7 @@ def parse(words):
     parser.add_argument("--results", type=Path, metavar="FILE", help="keep outcomes, and resume")
     parser.add_argument("--redo", action="store_true", help="run again what the file holds")
     parser.add_argument("--power", action="store_true", help="plant effects")
+    parser.add_argument("--large", action="store_true", help="use the forms for large cohorts")
     parser.add_argument("--times", action="store_true", help="also print CPU-seconds per cohort")
     parser.add_argument("--nprocs", type=int, default=allocated_cores())
     parser.add_argument("--set", nargs="+", default=[], metavar="NAME.OPTION=VALUE")
@@ -219,10 +246,17 @@ def parse(words):
 def main(words=None):
     arguments, plans = parse(words)
     seeds = {title: seeds_of(title, arguments.first_seed, arguments.cohorts) for title in plans}
+    if arguments.large:  # under titles of their own, so that one file can hold both forms
+        seeds = {f"{title}, as large": own for title, own in seeds.items()}
+        plans = {
+            title: replace(plan, permutations=max(plan.permutations, ENOUGH_TO_STOP))
+            for title, plan in zip(seeds, plans.values(), strict=True)
+        }
     outcomes, rows = Outcomes(arguments.results), []
     how = {"workers": Workers(arguments.nprocs), "assigned": arguments.set, "redo": arguments.redo}
     for title, plan in plans.items():
-        measure(title, plan, arguments.names, seeds[title], outcomes, **how)
+        with lowered_thresholds() if arguments.large else nullcontext():
+            measure(title, plan, arguments.names, seeds[title], outcomes, **how)
         rows += count(title, plan, arguments.names, seeds[title], outcomes)
     if not rows:
         raise SystemExit("These analyses gave no test in these scenarios.")

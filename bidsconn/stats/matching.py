@@ -21,7 +21,7 @@ GUIDE_FEATURES = 2000
 # With this many degrees of freedom, guarding against a harmless covariate costs little power.
 AMPLE_DOF = 60
 # Tests that visit every pair of people cut a larger cohort into `subcohorts`.
-SUBCOHORT_PEOPLE = 1500
+SUBCOHORT_PEOPLE, LEAST_IN_SUBCOHORT = 1500, 150
 BLOCK_VALUES = 2**22
 
 
@@ -63,11 +63,12 @@ def matched(design: Design, guide: np.ndarray) -> Design:
 
 
 def subcohorts(design: Design, guide: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Cut a large cohort into equal parts of up to about `SUBCOHORT_PEOPLE`.
+    """Cut a large cohort into parts of about `SUBCOHORT_PEOPLE`, and one of the rest.
 
     A statistic over the pairs within each part, as `dependence.block_hsic` is, takes time and
     memory that are linear in the cohort. Families stay whole. People of one site and with similar
-    covariates go together, so that a part can be `matched` as closely as the whole could.
+    covariates go together, so that a part can be `matched` as closely as the whole could. Full
+    parts keep the most pairs: equal ones would lose half of them just past the limit.
 
     Parameters
     ----------
@@ -85,7 +86,7 @@ def subcohorts(design: Design, guide: np.ndarray, rng: np.random.Generator) -> l
     --------
     >>> rng = np.random.default_rng(0)
     >>> [len(part) for part in subcohorts(Design(4000), rng.normal(size=(4000, 3)), rng)]
-    [1334, 1333, 1333]
+    [1500, 1500, 1000]
     """
     count = ceil(design.n / SUBCOHORT_PEOPLE)
     if count == 1:
@@ -94,7 +95,9 @@ def subcohorts(design: Design, guide: np.ndarray, rng: np.random.Generator) -> l
     strata, parts = np.empty((2, len(sizes)), int)
     strata[design.families] = matched(design, guide).sites
     order = np.lexsort((rng.random(len(sizes)), strata))
-    parts[order] = (sizes[order].cumsum() - sizes[order]) * count // design.n
+    last = design.n - min(LEAST_IN_SUBCOHORT, design.n // count)
+    starts = np.minimum(np.arange(1, count) * SUBCOHORT_PEOPLE, last)
+    parts[order] = starts.searchsorted(sizes[order].cumsum() - sizes[order], "right")
     return [np.flatnonzero(parts[design.families] == part) for part in np.unique(parts)]
 
 

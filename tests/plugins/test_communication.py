@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bidsconn import Cohort, Context, Simulation, Skip, to_edges
-from bidsconn.stats import Design, matching
+from bidsconn.stats import Design, blocks, matching
 from bidsconn.stats.wiring import pooled_specificity, specificity_test
 from bidsconn.testing.scenarios import brain_cohort
 from bidsconn_plugins.communication import harmonics, measures, models, regression, walks
@@ -132,6 +132,7 @@ def test_a_large_cohort_gives_the_same_scores_and_finds_the_person(result, monke
     monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 6)
     monkeypatch.setattr(models, "KEPT_MODES_BYTES", 5 * 4 * 24**2)
     monkeypatch.setattr(models, "EDGES_AT_ONCE", 20)
+    monkeypatch.setattr(blocks, "IN_MEMORY_BYTES", 0)
     large = run()
     found, expected = (one.tables["participants"].frame.iloc[:, 1:] for one in (large, result))
     np.testing.assert_allclose(found, expected, atol=1e-6)

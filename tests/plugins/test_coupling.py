@@ -114,6 +114,20 @@ def test_subcohorts_agree_with_the_whole_cohort_and_are_named(monkeypatch):
     assert "over 2 subcohorts" in pooled.methods and "over 2" not in whole.methods
 
 
+def test_a_subcohort_weighs_as_much_as_it_has_people(monkeypatch):
+    monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 30)
+    monkeypatch.setattr(matching, "LEAST_IN_SUBCOHORT", 10)
+    sc, is_last = np.random.default_rng(0).uniform(1, 2, (40, 15)), np.arange(40) >= 30
+    fc = np.where(is_last[:, None], 3 - sc, sc)
+    sc[:, :5] = 0  # the first region has no edge
+    found = across.coupling_across_people(
+        fc, sc, design=Design(40, sites=is_last), permutations=19, wiring=OwnWiring()
+    )
+    is_linked = to_matrix(sc[0]).any(axis=0)
+    assert found.region_r[is_linked] == pytest.approx((30 - 10) / 40, abs=1e-5)
+    assert np.isnan(found.region_r[~is_linked]).tolist() == [True]
+
+
 def test_subcohorts_find_nothing_in_sites_families_and_covariates(monkeypatch):
     monkeypatch.setattr(matching, "SUBCOHORT_PEOPLE", 40)
     families, p = np.arange(120) // 2, []

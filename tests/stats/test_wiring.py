@@ -113,6 +113,15 @@ def test_groups_that_differ_in_both_sc_and_fc_are_no_sign_of_own_wiring():
     assert pooled.p < 0.01 and within.p > 0.05
 
 
+@pytest.mark.parametrize(
+    "sizes", [[1500], [1351, 150], [1500, 500], [1500, 1500], [1500, 1351, 150]]
+)
+def test_subcohorts_are_full_so_that_few_pairs_are_lost_past_the_limit(sizes):
+    parts = matching.subcohorts(Design(sum(sizes)), np.empty((0, 0)), np.random.default_rng(0))
+    assert [len(part) for part in parts] == sizes
+    assert sorted(np.concatenate(parts)) == list(range(sum(sizes)))
+
+
 def test_subcohorts_agree_with_the_whole_cohort_and_keep_its_power(monkeypatch):
     sc, fc = sized(1, 180)
     own = without_region_factors(sc, log=True)

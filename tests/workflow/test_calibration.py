@@ -8,6 +8,7 @@ import pytest
 from benchmarks import calibration, nulls, quick_calibration
 from bidsconn import Analysis, Finding, Result
 from bidsconn.plugin.registry import installed
+from bidsconn.stats.matching import subcohorts
 from bidsconn.testing import SCENARIOS, rejection_rates
 
 PARTS = quick_calibration.WITHIN, quick_calibration.ACROSS, quick_calibration.PHENOTYPE
@@ -94,3 +95,17 @@ def test_the_benchmark_resumes_and_redoes_one_analysis_under_the_verdicts(
     code, lines = run("b", "--cohorts", "2", "--redo")
     assert (code, lines[4:]) == (0, [("b", 0), ("b", 1)])
     assert "| tiny | 0.000 | 0.000 |" in capsys.readouterr().out
+
+
+def test_large_lowers_the_thresholds_for_its_own_run_alone(tmp_path, monkeypatch):
+    def probe(cohort, options, context):
+        parts = subcohorts(cohort.design, cohort.sc.edges, context.rng("subcohorts"))
+        return Result({"p": 1 / len(parts)})
+
+    path = tmp_path / "results.jsonl"
+    monkeypatch.setattr(calibration, "analyses", {"a": Analysis("a", probe, needs={"sc"})}.copy)
+    for switch in (["--large"], []):
+        calibration.main([*switch, "--scenarios=sites", "--cohorts=1", f"--results={path}"])
+    large, usual = map(json.loads, path.read_text().splitlines())
+    assert (large["shown"]["tests"], usual["shown"]["tests"]) == ({"p": 0.5}, {"p": 1})
+    assert large["seed"] == usual["seed"]

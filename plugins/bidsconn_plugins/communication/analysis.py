@@ -75,8 +75,9 @@ def _figures(cohort: Cohort, fit: CommunicationFit, regional: Table) -> Iterator
     )
     if fit.template.best.p is not None:
         caption += " (c) The best R² between cohort means, against spatial surrogates."
+    overall = {name: r2[:, 0] for name, r2 in fit.r2.items()}
     yield Figure(
-        "models", caption, deferred(f"{_FIGURES}:scores", fit.r2, baseline, fit.template.best)
+        "models", caption, deferred(f"{_FIGURES}:scores", overall, baseline, fit.template.best)
     )
     shown = [key for key in regional.maps if not np.isnan(regional.data[key]).all()]
     if shown:

@@ -16,12 +16,12 @@ from bidsconn_plugins.communication.regression import BASELINES, LABELS
 def scores(r2: Mapping[str, np.ndarray], baseline: str, test: PermutationTest) -> Figure:
     """Everyone's R² with each model, the best beside a baseline, and the test of cohort means."""
     figure, panels = plotting.mosaic(f"aaabb;aaa{'..' if test.p is None else 'cc'}", [1.8, 1.9])
-    names = sorted(r2, key=lambda name: -r2[name][:, 0].mean())
-    values = {_heading(name): r2[name][:, 0] for name in names}
+    names = sorted(r2, key=lambda name: -r2[name].mean())
+    values = {_heading(name): r2[name] for name in names}
     grey = [_heading(name) for name in BASELINES]
     plotting.by_group(panels[0], values, None, "Held-out R²", horizontal=True, baselines=grey)
     labels = f"R², {LABELS[baseline]}", "R², best predictor"
-    plotting.scatter(panels[1], r2[baseline][:, 0], r2["best"][:, 0], *labels, identity=True)
+    plotting.scatter(panels[1], r2[baseline], r2["best"], *labels, identity=True)
     if test.p is not None:
         plotting.null_histogram(panels[2], test.draws, test.value, test.p, "R² of cohort means")
     return figure

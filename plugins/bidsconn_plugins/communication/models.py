@@ -16,6 +16,7 @@ import numpy as np
 
 from bidsconn import Context, Regions, Skip, as_edges, some, to_edges, to_matrix
 from bidsconn.stats import Design, PermutationTest
+from bidsconn.stats.blocks import allocate
 from bidsconn.stats.matching import subcohorts
 from bidsconn.stats.wiring import OwnWiring, pooled_specificity, wiring_test
 from bidsconn_plugins.communication import Options, harmonics, regression
@@ -171,7 +172,7 @@ def communication_models(
     singles = list(combinations(structural, 1))
     pairs = list(combinations(structural, 2))
     multilinear = [modelled.index(name) for name in MULTILINEAR if name in modelled]
-    r2 = dict(zip(names, own.r2.transpose(2, 0, 1), strict=True))
+    r2 = dict(zip(names, own.r2, strict=True))
     r2["best"] = regression.held_out_r2(own.correlations, singles, splits)
     r2["pair"] = regression.held_out_r2(own.correlations, pairs, splits)
     r2["multilinear"] = regression.held_out_r2(own.correlations, [multilinear], splits)
@@ -235,7 +236,7 @@ def check_sc(sc: np.ndarray, ids: Sequence[str]) -> None:
 class _Own(NamedTuple):
     """The first pass. Its variables are the predictors and then FC, all `standardized`."""
 
-    r2: np.ndarray  # (n_people, 1 + n_regions, n_predictors)
+    r2: np.ndarray  # (n_predictors, n_people, 1 + n_regions)
     correlations: np.ndarray  # (n_people, 1 + n_regions, ...): `packed`, of the modelled variables
     mode_weights: np.ndarray  # (n_people, n_regions)
     decoupling: np.ndarray  # (n_people, 2, n_regions): the index and its null
@@ -256,8 +257,8 @@ def _fit_own(
     columns = np.array([*map(names.index, modelled), -1])
     n_pairs = len(columns) * (len(columns) + 1) // 2
     # Threads fill these in place, as joining their parts would double the memory.
-    r2 = np.empty((n_people, 1 + size, len(names)))
-    correlations = np.empty((n_people, 1 + size, n_pairs), np.float32)
+    r2 = allocate((len(names), n_people, 1 + size))
+    correlations = allocate((n_people, 1 + size, n_pairs), np.float32)
     weights, decoupling = np.empty((n_people, size)), np.full((n_people, 2, size), np.nan)
     n_kept = min(n_people, KEPT_MODES_BYTES // (4 * size**2))
     eigenvalues = np.empty((n_kept, size), np.float32)
@@ -278,7 +279,7 @@ def _fit_own(
             standardized(functional, variables[-1])
             total += variables
             r = regression.correlations(variables)
-            r2[person] = r[:, :-1, -1] ** 2
+            r2[:, person] = r[:, :-1, -1].T ** 2
             correlations[person] = regression.packed(r[:, columns[:, None], columns])
             product = functional @ modes
             weights[person] = harmonics.mode_weights(modes, product, fc[person])
@@ -325,7 +326,7 @@ def _fit_others(
     # A predictor's edges are centred and have the norm √½, so these turn products into r.
     norms = np.array([edges.std() for edges in fc]) * np.sqrt(fc.shape[1] / 2)
     norms[norms == 0] = 1
-    r2, r_own = np.empty((2, *own.r2.shape[:2])), np.empty(len(sc))
+    r2, r_own = np.empty((2, *own.r2.shape[1:])), np.empty(len(sc))
 
     def match(people: np.ndarray) -> np.ndarray:
         predicted = np.empty((len(people), fc.shape[1]), np.float32)

@@ -213,13 +213,14 @@ def _pooled_regional(
     permutations: int,
     context: Context,
 ) -> np.ndarray:
-    """The mean of `_regional` over subcohorts, each adjusted and permuted on its own."""
+    """The mean of `_regional` over subcohorts, by size. Each is adjusted and permuted alone."""
     found = []
     for number, people in enumerate(parts):
         own, rng = design.take(people), context.rng("people", "subcohort", number)
         orders = matched(own, sampled(sc)[people]).permutations(permutations, rng)
         found.append(_regional(sc, fc, people, own, orders, context))
-    return defined_mean(np.array(found), 0)
+    sizes = [len(people) for people in parts]
+    return np.ma.average(np.ma.masked_invalid(found), 0, sizes).filled(np.nan)
 
 
 def region_correlations(

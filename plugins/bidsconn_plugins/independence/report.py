@@ -189,8 +189,8 @@ def methods(
         )
     if kernels.subcohorts > 1:
         sentences.append(
-            f"As the cohort was large, it was divided into {kernels.subcohorts} subcohorts of "
-            "like size, keeping together relatives and participants of similar site and "
+            f"As the cohort was large, it was divided into {kernels.subcohorts} subcohorts, "
+            "keeping together relatives and participants of similar site and "
             "covariates. Participants were adjusted, compared and permuted within subcohorts, and "
             "each statistic pooled them (a block statistic)."
         )
