@@ -18,7 +18,7 @@ from bidsconn.base.parallel import Workers
 T = TypeVar("T")
 R = TypeVar("R")
 
-CHUNKS = 8
+FEWEST_CHUNKS, MOST_CHUNKS, CHUNK_SIZE = 8, 32, 64
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,7 @@ class Context:
         list
             A result for each chunk, in order.
         """
-        n_chunks = max(CHUNKS, ceil(count / max_size)) if max_size else CHUNKS
+        n_chunks = min(max(count // CHUNK_SIZE, FEWEST_CHUNKS), MOST_CHUNKS)
+        n_chunks = max(n_chunks, ceil(count / (max_size or count)))
         chunks = np.array_split(np.arange(count), min(count, n_chunks))
         return self.map(function, chunks, description, threads=True)

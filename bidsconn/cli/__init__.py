@@ -6,9 +6,12 @@ Each command is a module of its own, however short, with ``configure(parser)`` a
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import io
 import logging
 import os
+import platform
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
@@ -25,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     if argv is None:
         _allow_any_text()
+        _keep_freed_memory()
     words = [hyphenated(word) for word in (sys.argv[1:] if argv is None else argv)]
     if "numpy" not in sys.modules:
         # Work is spread by the parallel map. Threads beneath it would overrun a job's allocation.
@@ -61,6 +65,18 @@ def _allow_any_text() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _keep_freed_memory() -> None:
+    """Spare this process the chores that suit one of few small objects, for a tenth of its time.
+
+    glibc gives the memory of each large temporary array back, and pays to get it again.
+    """
+    gc.set_threshold(20_000)
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 * 1024**2)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 1024**2)
 
 
 class _Console(logging.Handler):

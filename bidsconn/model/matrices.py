@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bidsconn.base.edges import to_matrix
 from bidsconn.base.errors import Doubtful
+from bidsconn.base.scratch import scratch_file
 
 IN_MEMORY_BYTES = 512 * 1024**2
 
@@ -60,10 +59,7 @@ class Matrices:
 
 
 def collect_matrices(
-    rows: Iterable[tuple[np.ndarray, np.ndarray]],
-    n_people: int,
-    n_regions: int,
-    scratch: Path | None = None,
+    rows: Iterable[tuple[np.ndarray, np.ndarray]], n_people: int, n_regions: int
 ) -> Matrices:
     """Gather each person's (edges, diagonal); a large result goes to a nameless file."""
     shape = (n_people, n_regions * (n_regions - 1) // 2)
@@ -75,7 +71,7 @@ def collect_matrices(
             diagonals[person] = diagonal
         edges.flags.writeable = False
         return Matrices(edges, diagonals)
-    with tempfile.TemporaryFile(dir=scratch) as file:
+    with scratch_file(8 * shape[0] * shape[1]) as file:
         for person, (values, diagonal) in enumerate(rows):
             diagonals[person] = diagonal
             file.write(values.astype(float).tobytes())

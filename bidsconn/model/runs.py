@@ -132,7 +132,10 @@ def degrees_of_freedom(runs: Sequence[Run]) -> float:
     for run in runs:
         series = standardized([run])
         volumes, size = series.shape
-        power = np.abs(np.fft.fft(series, axis=0)[1:]) ** 2
+        spectrum = np.fft.rfft(series, axis=0)[1:]
+        power = spectrum.real**2 + spectrum.imag**2
+        # The other half of the spectrum mirrors this one.
+        power = np.vstack([power, power[: (volumes - 1) // 2]])
         # Squaring a noisy spectrum is biased, so take products over pairs of distinct regions. A
         # pair's product is still too large by 1 + r², as their noise is shared that far.
         products = (power.sum(axis=1) ** 2).sum() - (power**2).sum()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 from bidsconn.base.context import Context
@@ -20,8 +19,6 @@ class Runner:
 
     Attributes
     ----------
-    scratch
-        The folder for matrices that are too large for memory; by default the system's.
     other_sessions
         The runners of the same atlas and task in other sessions, by label.
     consulted
@@ -30,7 +27,6 @@ class Runner:
 
     study: Study
     workers: Workers = field(default_factory=Workers)
-    scratch: Path | None = None
     other_sessions: Mapping[str, Runner] = field(default_factory=dict, repr=False)
     consulted: list[str] = field(default_factory=list, init=False)
     _cache: dict[Hashable, Any] = field(default_factory=dict, repr=False, init=False)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -44,6 +45,8 @@ from bidsconn.stats.design import Design
 from bidsconn.store.models import model_digest
 
 T = TypeVar("T")
+
+_Rows = dict[str, tuple[np.ndarray, np.ndarray]]  # edges and diagonal, by id
 
 
 class Cohort(CohortData):
@@ -371,19 +374,27 @@ class Cohort(CohortData):
         name = self.fc_measure if measure == "fc" else measure
         self._runner.consulted.append(name)
         key = "matrices", name, repr(sorted(options.items()))
-        return self._once(key, lambda: self._collect(name, options))
+        # Another selection of people, on the same regions, may have most of these rows already.
+        known: _Rows = self._runner.once((*key, self._draw.regions.tobytes()), dict)
+        return self._once(key, lambda: self._collect(name, options, known))
 
-    def _collect(self, measure: str, options: Mapping[str, object]) -> Matrices:
+    def _collect(self, measure: str, options: Mapping[str, object], known: _Rows) -> Matrices:
         def compute(position: int) -> tuple[np.ndarray, np.ndarray]:
             matrix = self[position].matrix(measure, **options)
             return to_edges(matrix), matrix.diagonal().copy()
 
-        # The first is done here, so that workers inherit its imports and compiled code.
-        def rows() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            yield compute(0)
-            yield from self._runner.workers.imap(compute, range(1, len(self)), measure)
+        def computed() -> Generator[tuple[np.ndarray, np.ndarray]]:
+            first, *others = (position for position, id in enumerate(self.ids) if id not in known)
+            yield compute(first)  # here, so that workers inherit its imports and compiled code
+            yield from self._runner.workers.imap(compute, others, measure)
 
-        return collect_matrices(rows(), len(self), len(self.regions), self._runner.scratch)
+        with closing(computed()) as new:
+            rows = (known.get(id) or next(new) for id in self.ids)
+            matrices = collect_matrices(rows, len(self), len(self.regions))
+        known.update(
+            zip(self.ids, zip(matrices.edges, matrices.diagonals, strict=True), strict=True)
+        )
+        return matrices
 
     def solver(self, measure: str, **options: object) -> Callable[[Mapping[str, Any]], np.ndarray]:
         """A measure as a function of plain arrays, for pooled or permuted groups.

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable
 from math import prod
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from bidsconn.base.scratch import scratch_file
 
 IN_MEMORY_BYTES = 2**28
 # A block of so many values, and a few temporaries like it, stay in the processor's cache.
@@ -16,7 +16,7 @@ BLOCK_VALUES = 2**17
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
-    """Like `numpy.zeros`, but past 256 MB the array is mapped from a nameless temporary file.
+    """Like `numpy.zeros`, but past 256 MB the array is mapped from a nameless working file.
 
     Parameters
     ----------
@@ -30,9 +30,7 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
     size = prod(shape) * np.dtype(dtype).itemsize
     if size <= IN_MEMORY_BYTES:
         return np.zeros(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        if hasattr(os, "posix_fallocate"):  # a full disk is then an error, and no crash
-            os.posix_fallocate(file.fileno(), 0, size)
+    with scratch_file(size) as file:
         return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 

@@ -1,8 +1,7 @@
 """Keeps parsed tables for the rest of a run, as a dozen analyses read each of them.
 
 Reading one back is over ten times as fast as parsing it. They are kept in a file, and not in
-memory, so that forked workers share what any of them has parsed. The file has no name, so nothing
-is left of it however the run ends.
+memory, so that forked workers share what any of them has parsed.
 """
 
 from __future__ import annotations
@@ -15,8 +14,9 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
+
+from bidsconn.base.scratch import scratch_folder
 
 T = TypeVar("T")
 
@@ -26,15 +26,15 @@ _HEADER, _BESIDE_NUMBERS = 8, 4096
 
 
 class Spool:
-    """A scratch file in `folder`, or in the system's. Tables that find no room are parsed again."""
+    """A working file. Tables that find no room are parsed again."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
+    def __init__(self) -> None:
         self.file: IO[bytes] | None = None
         self._end = self._room = 0
         if hasattr(os, "pread"):
             with suppress(OSError):
-                free = shutil.disk_usage(folder or tempfile.gettempdir()).free
+                folder = scratch_folder()
+                free = shutil.disk_usage(folder).free
                 self.file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self.file.close)
                 self._room = int(min(MOST_BYTES, SHARE_OF_FREE_SPACE * free))

@@ -50,6 +50,7 @@ PLUMBING = (
     "base.errors",
     "base.parallel",
     "base.progress",
+    "base.scratch",
     "base.version",
     "cli",
     "model.settings",

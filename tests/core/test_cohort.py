@@ -8,6 +8,7 @@ from bidsconn import (
     Cohort,
     DataError,
     Feature,
+    Participant,
     Regions,
     Result,
     Simulation,
@@ -218,3 +219,18 @@ def test_degrees_of_freedom_do_not_depend_on_the_order_of_regions(series):
         [np.cumsum(series[0], 0), np.cumsum(series[0], 0)[:, [3, 1, 0, 9, 2, 8, 4, 7, 5, 6]]]
     )
     assert cohort[0].dof == pytest.approx(cohort[1].dof)
+
+
+def test_selections_of_people_share_the_rows_of_a_measure(monkeypatch):
+    cohort = Simulation(subjects=6, regions=12).cohort(nprocs=1)
+    expected = np.array([to_edges(person.fc) for person in cohort])
+    computed, matrix = [], Participant.matrix
+
+    def counted(person, name):
+        computed.append(person.id)
+        return matrix(person, name)
+
+    monkeypatch.setattr(Participant, "matrix", counted)
+    for people in ([4, 1], [0, 1, 2, 3, 4, 5], [5, 2]):
+        assert np.array_equal(cohort.take(people).fc.edges, expected[people])
+    assert sorted(computed) == list(cohort.ids)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bidsconn.base.parallel import Workers
+from bidsconn.base.scratch import working_in
 from bidsconn.files import tsv
 from bidsconn.store import spool
 from bidsconn.store.spool import Spool
@@ -32,7 +33,8 @@ def test_a_group_run_parses_each_table_once(study, monkeypatch):
 
 
 def test_what_any_worker_parsed_is_not_parsed_again(tmp_path):
-    notes, kept = tmp_path / "notes", Spool(tmp_path)
+    with working_in(tmp_path):
+        notes, kept = tmp_path / "notes", Spool()
     loads = [kept.keeping(partial(parse, notes, number), 100) for number in range(6)]
     for workers in (Workers(2), Workers(), Workers(2)):
         assert list(workers.imap(lambda load: load().mean(), loads)) == list(range(6))
@@ -41,7 +43,7 @@ def test_what_any_worker_parsed_is_not_parsed_again(tmp_path):
 
 
 def test_a_caller_may_change_its_copy(tmp_path):
-    load = Spool(tmp_path).keeping(partial(parse, tmp_path / "notes", 1), 100)
+    load = Spool().keeping(partial(parse, tmp_path / "notes", 1), 100)
     for _ in range(3):
         values = load()
         assert values.sum() == 100
@@ -58,7 +60,8 @@ def test_what_cannot_be_kept_is_parsed_again(trouble, tmp_path, monkeypatch):
     if trouble == "full disk":
         monkeypatch.setattr(os, "pwrite", refuse)
     notes, size = tmp_path / "notes", 5000 if trouble == "too large" else 100
-    kept = Spool(tmp_path / "absent" if trouble == "no folder" else tmp_path)
+    with working_in(tmp_path / "absent" if trouble == "no folder" else tmp_path):
+        kept = Spool()
     loads = [kept.keeping(partial(parse, notes, number, size), 100) for number in (1, 2)]
     if trouble == "elsewhere":
         loads = pickle.loads(pickle.dumps(loads))

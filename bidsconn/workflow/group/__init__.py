@@ -14,6 +14,7 @@ from pathlib import Path
 from bidsconn.base import progress
 from bidsconn.base.entities import as_label
 from bidsconn.base.errors import BidsconnError, DataError, ExitCode, Skip, UsageError, exit_code
+from bidsconn.base.scratch import working_in
 from bidsconn.model.settings import Settings
 from bidsconn.plugin.registry import installed
 from bidsconn.runner.cohort import Cohort
@@ -33,7 +34,7 @@ log = logging.getLogger("bidsconn")
 
 def run_level(bids_dir: Path, output: Path, settings: Settings) -> int:
     """Run the group level, and return its exit code."""
-    with progress.whole_run():
+    with progress.whole_run(), working_in(output.absolute()):
         return _run(bids_dir, output, settings)
 
 
@@ -58,7 +59,7 @@ def _run(bids_dir: Path, output: Path, settings: Settings) -> int:
             if warning := lenders.complete_stored(root, atlas):
                 log.warning("%s", warning)
         require_own_images(lenders, root)
-        studies = load_studies(root, datasets, inventory, settings, scratch=root)
+        studies = load_studies(root, datasets, inventory, settings)
         report_errors(fault for stored in studies for fault in stored.study.faults)
         require_used_factors(settings)
         _require_someone(studies)

@@ -76,15 +76,13 @@ def load_studies(
     inventory: Inventory,
     settings: Settings,
     lenders: Lenders | None = None,
-    scratch: Path | None = None,
 ) -> list[StoredStudy]:
     """The studies, those with both FC and SC first, and the larger before the smaller.
 
-    `lenders` complete their atlases, where that has not been done in the folder. `scratch` is the
-    folder for working files; by default the system's.
+    `lenders` complete their atlases, where that has not been done in the folder.
     """
     phenotypes = read_tables(datasets, inventory, settings)
-    load = partial(_load, root, inventory, phenotypes, settings, lenders, Spool(scratch))
+    load = partial(_load, root, inventory, phenotypes, settings, lenders, Spool())
     scopes = _scopes(inventory, selection_of(settings))
     loaded = _try_each(
         (f"{scope} is left out", partial(load, scope, members)) for scope, members in scopes.items()
@@ -202,7 +200,7 @@ def _load(
         settings.random_seed,
     )
     remaining = {person.id: members[person.id] for person in study.people}
-    return StoredStudy(scope, Runner(study, workers, spool.folder), remaining, made_from)
+    return StoredStudy(scope, Runner(study, workers), remaining, made_from)
 
 
 def _absent(inventory: Inventory, members: Members) -> dict[str, str]:

@@ -52,6 +52,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         topics={"phenotype"},
         min_participants=FEWEST_PEOPLE,
         order=2,
+        cost=1.5,
         title="Group differences and associations",
         description="Whether connectivity differs between groups or sessions, or varies with a "
         "phenotype",

@@ -47,6 +47,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         needs={"fc", "sc"},
         min_participants=12,
         order=50,
+        cost=0.4,
         title="Canonical correlation of SC and FC",
         description="Sparse and classical canonical correlation of regional SC and FC",
     )

@@ -66,6 +66,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         apply=f"{__name__}.analysis:apply",
         choose_needs=f"{__name__}.analysis:choose_needs",
         order=6,
+        cost=2.5,
         title="Classification of groups",
         description="Cross-validated classification of groups, with permutation and confound tests",
     )

@@ -68,6 +68,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         min_participants=2,
         within_person=("r2_template_p", "comparisons_significant"),
         order=60,
+        cost=2,
         description="How well communication over SC explains the FC of held-out people",
         title="Communication models",
     )

@@ -115,6 +115,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         needs={"fc", "volumes"},
         within_person=("sc_p",),
         order=70,
+        cost=2,
         title="Structural networks inferred from fMRI",
         description="Networks inferred from fMRI: their metrics, match with SC, and group tests",
     )

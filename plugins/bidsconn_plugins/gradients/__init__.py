@@ -27,6 +27,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         f"{__name__}.analysis:run",
         Options,
         topics=(),
+        cost=0.3,
         title="Connectivity gradients",
         description="The main axes of connectivity in each person, aligned to one template",
     )

@@ -27,17 +27,19 @@ def run(cohort: Cohort, options: Options, context: Context) -> Result:
     found = aligned_gradients(
         own, regions, components=options.components, reference=reference, context=context
     )
-    template, ids, session = found.template, people.ids, people.session or ""
+    template, session = found.template, people.session or ""
 
     @cache
     def under(control: Control) -> dict[str, np.ndarray]:
         degrade = control.matching(one.edges(row) for one in sessions for row in range(len(one)))
 
-        def align(row: int) -> np.ndarray:
-            edges = degrade(own.edges(row), context.rng("gradients", session, ids[row]))
+        def align(person: tuple[str, np.ndarray]) -> np.ndarray:
+            id, edges = person
+            edges = degrade(edges[columns], context.rng("gradients", session, id))
             return aligned_to(template, to_matrix(edges))[:, : len(ORDINALS)].copy()
 
-        return _values(np.array(context.map(align, range(len(ids)), "gradients' controls")))
+        columns, tasks = own.columns, zip(people.ids, own.matrices.edges, strict=True)
+        return _values(np.array(context.map(align, tasks, "gradients' controls")))
 
     controls = controls_for(measure, modality) if options.control else ()
     # The controls miss the noise of a shorter scan, which leaves FC as strong as it was.
@@ -75,22 +77,22 @@ class _Among(Sequence[np.ndarray]):
     """People's matrices on some of their regions, cut one at a time."""
 
     def __init__(self, matrices: Matrices, kept: np.ndarray) -> None:
-        self._matrices = matrices
-        self._columns = slice(None) if kept.all() else to_edges(np.outer(kept, kept))
+        self.matrices = matrices
+        self.columns = slice(None) if kept.all() else to_edges(np.outer(kept, kept))
 
     def __len__(self) -> int:
-        return len(self._matrices)
+        return len(self.matrices)
 
     def __getitem__(self, row: Any) -> Any:
         return to_matrix(self.edges(row))
 
     def edges(self, row: int) -> np.ndarray:
         """One person's edges."""
-        return self._matrices.edges[row][self._columns]
+        return self.matrices.edges[row][self.columns]
 
     def mean(self) -> np.ndarray:
         """Everyone's mean matrix."""
-        return to_matrix(to_edges(self._matrices.mean())[self._columns])
+        return to_matrix(to_edges(self.matrices.mean())[self.columns])
 
 
 def _sessions(people: Cohort, measure: str) -> tuple[Regions, list[_Among]]:

@@ -92,7 +92,10 @@ def aligned_gradients(
     template, directions = orient(template, regions)
 
     people = (context or Context()).map(
-        lambda row: aligned_to(template, matrices[row]), range(len(matrices)), "gradients"
+        lambda row: aligned_to(template, matrices[row]),
+        range(len(matrices)),
+        "gradients",
+        threads=True,
     )
     scales = np.linalg.norm(template, axis=0)
     return Gradients(template, scales / scales.sum(), directions, np.array(people))

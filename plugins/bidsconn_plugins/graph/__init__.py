@@ -41,6 +41,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         f"{__name__}.analysis:run",
         Options,
         topics=(),
+        cost=2.5,
         title="Graph theory",
         description="Graph metrics of FC and SC at equal densities, with modules and hubs",
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from math import ceil
 from typing import Any
 
@@ -51,6 +52,7 @@ FURTHER = {
     "normalised_path_length": "normalised path length",
     "connected": "share of pairs that a path joins",
 }
+MOST_TASKS = 128
 LOUVAIN_RUNS, COHORT_LOUVAIN_RUNS = 5, 50
 CLUB_SHARE = 0.15
 CONNECTOR = 0.3  # the participation coefficient above which a hub joins modules
@@ -187,28 +189,35 @@ def graph_metrics(
     curves = {name: np.full((len(edges), len(used)), np.nan) for name in GLOBAL | FURTHER}
     maps = {name: np.full((len(edges), size), np.nan) for name in REGIONAL if regional}
 
-    def measure(rows: np.ndarray) -> np.ndarray:
-        """Fill in some people's rows, which threads can; and count how often each edge is kept."""
-        counts = np.zeros(size * size, np.int32)
-        for row in rows:
-            person, by_density = Canonical(edges[row]), []
-            rng = context.rng("graph", person.key)
+    def measure(some: list[np.ndarray]) -> tuple[list[dict[str, np.ndarray]], np.ndarray]:
+        """Some people's curves and maps, and how often each edge is kept."""
+        found, counts = [], np.zeros(size * size, np.int32)
+        for person in map(Canonical, some):
+            rng, by_density = context.rng("graph", person.key), []
             weights = degrade(person.edges, rng) if degrade else person.edges
             for graph in thresholded(weights, used, rng):
                 first, second = person.order.take(graph.ends.T)
                 counts[first * size + second] += 1
                 draws = context.rng("graph", person.key, len(graph.ends))
                 by_density.append(_metrics(graph, weighted, regional, nulls, draws))
-            for name, values in curves.items():
-                values[row] = [one[name] for one in by_density]
-            for name, values in maps.items():
-                values[row] = np.mean([one[name] for one in by_density], 0)[person.places]
-        return counts.reshape(size, size)
+            values = {name: np.array([one[name] for one in by_density]) for name in by_density[0]}
+            found.append(
+                {name: values[name] for name in GLOBAL | FURTHER}
+                | {name: values[name].mean(0)[person.places] for name in REGIONAL if regional}
+            )
+        return found, counts.reshape(size, size)
 
     rows = np.flatnonzero(included)
-    chunks = context.map_chunks(lambda chunk: measure(rows[chunk]), len(rows), "graph metrics")
-    counts = np.sum(chunks, axis=0)
-    kept = to_edges(counts + counts.T)
+    first, *others = (
+        [edges[row] for row in some] for some in np.array_split(rows, min(len(rows), MOST_TASKS))
+    )
+    # The first task is done here, so that workers inherit the compiled code.
+    found, counts = zip(measure(first), *context.map(measure, others, "graph metrics"), strict=True)
+    for row, values in zip(rows, chain(*found), strict=True):
+        for name, everyone in (curves | maps).items():
+            everyone[row] = values[name]
+    often = sum(counts)
+    kept = to_edges(often + often.T)
     return Topology(used, nulls, own, included, curves, maps, kept, context.seed)
 
 

@@ -57,6 +57,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         needs={"fc", "sc"},
         within_person=("gain_over_*_p",),
         order=30,
+        cost=0.7,
         title="Regional activity predicted from structural neighbours",
         description="Predicts each region's series from structural and from other regions",
     )

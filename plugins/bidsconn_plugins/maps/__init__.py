@@ -31,6 +31,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         topics=(),
         within_person=("p", "comparisons_significant"),
         order=110,
+        cost=0.05,
         title="Spatial correlation of brain maps",
         description="Whether regional results follow the gradients, or your own brain maps",
     )

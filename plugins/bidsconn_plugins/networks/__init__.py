@@ -28,6 +28,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         f"{__name__}.analysis:run",
         Options,
         topics=(),
+        cost=0.1,
         title="Connectivity within and between networks",
         description="FC and SC within and between networks, segregation, and coupling by network",
     )

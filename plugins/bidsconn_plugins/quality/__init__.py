@@ -20,6 +20,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         f"{__name__}.analysis:run",
         Options,
         topics=(),
+        cost=0.1,
         needs={"fc"},
         description="Head motion, its correlation with FC (QC-FC), and how that varies by distance",
         title="Head motion and FC",

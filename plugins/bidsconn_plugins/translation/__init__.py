@@ -32,6 +32,7 @@ def bidsconn_analyses() -> Iterator[Analysis]:
         needs={"fc", "sc"},
         min_participants=15,
         order=55,
+        cost=1.5,
         title="Whole connectomes predicted across SC and FC",
         description="Each person's whole FC predicted from their SC, and SC from FC",
     )
