@@ -31,7 +31,7 @@ def scratch_folder() -> Path:
 
 @contextmanager
 def scratch_file(size: int) -> Iterator[IO[bytes]]:
-    """A file with room for so many bytes, so that a full disk is an error now, and no crash later."""
+    """A file with room for so many bytes: a full disk is then an error now, not a crash later."""
     folder = scratch_folder()
     with tempfile.TemporaryFile(dir=folder) as file:
         try:

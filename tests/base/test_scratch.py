@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -8,7 +9,7 @@ from bidsconn.base.scratch import scratch_file, working_in
 
 def test_a_working_file_is_in_the_chosen_folder_and_has_no_name(tmp_path):
     with working_in(tmp_path), scratch_file(1000) as file:
-        assert os.readlink(f"/proc/self/fd/{file.fileno()}").startswith(str(tmp_path))
+        assert Path(f"/proc/self/fd/{file.fileno()}").readlink().parent == tmp_path
         assert not list(tmp_path.iterdir())
 
 
