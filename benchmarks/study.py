@@ -14,11 +14,12 @@ from unittest.mock import patch
 
 from benchmarks import images
 from benchmarks.cohorts import data_folder
+from benchmarks.footprint import watched
 from benchmarks.timing import Row, show, timed_bidsconn, timed_command
 from bidsconn import Simulation
 from bidsconn.simulate.writing import write_tables
 
-SIZES = ("55x625", "550x625", "5000x116")
+SIZES = ("55x625", "5000x116", "2000x400")
 ONE_CORE = ("--nprocs", 1)
 FROM_PYTHON = """
 import sys
@@ -78,12 +79,16 @@ def abide(folder):
 def simulated(folder, people, regions):
     study, output = folder / "in", folder / "out"
     write_tables(study, Simulation(people, regions, 210, group_effect=0.8))
-    before, _ = timed_bidsconn(study, output, "participant", "--no-reports", *ONE_CORE)
-    seconds, megabytes = timed_bidsconn(study, output, "group", "--group-column=group", *ONE_CORE)
-    note = f"{slowest(output)}. Participant level, `--no-reports`: {before:.0f} s. "
-    note += f"Both: {size_on_disk(output)}"
-    work = f"Group level, {people:,} people, {regions:,} regions"
-    yield Row(work, seconds, megabytes=megabytes, note=note)
+    size = f"{people:,} people, {regions:,} regions"
+    seconds, megabytes = timed_bidsconn(study, output, "participant", *ONE_CORE)
+    note = f"writes {size_on_disk(output)}"
+    yield Row(f"Participant level, {size}", seconds, megabytes=megabytes, note=note)
+    with watched(output) as peak:
+        groups = "--group-column=group"
+        seconds, megabytes = timed_bidsconn(study, output, "group", groups, *ONE_CORE)
+    note = f"{peak.memory / 1024**3:.1f} GB of that is not mapped files; working files "
+    note += f"{peak.working_files / 1e9:.1f} GB; {slowest(output)}"
+    yield Row(f"Group level, {size}", seconds, megabytes=megabytes, note=note)
     if people < 100:
         seconds, megabytes = timed_command(sys.executable, "-c", FROM_PYTHON, output)
         yield Row("The same from Python", seconds, megabytes=megabytes, note="no files or figures")

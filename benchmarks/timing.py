@@ -16,7 +16,6 @@ class Row:
     seconds: float
     peer: str = ""
     peer_seconds: float | None = None
-    target: float | None = None
     megabytes: float | None = None
     note: str = ""
 
