@@ -17,6 +17,7 @@ from bidsconn.model.result import Feature
 from bidsconn.model.roles import Groups
 from bidsconn.model.study import Study
 from bidsconn.model.variables import check_column
+from bidsconn.stats.blocks import map_rows
 from bidsconn.stats.controls import Controlled
 
 
@@ -210,13 +211,19 @@ class CohortData:
         if source.ids == ids and source.regions.names == self.regions.names:
             return feature
         rows, columns = _positions(ids, source.ids), _positions(self.regions, source.regions)
-        values = np.asarray(feature.values, float)[rows]
         if feature.kind == "edge":
             columns = edge_positions(columns, len(source.regions))
-        if feature.kind in ("regional", "edge"):
-            values = values[:, columns]
-            values[:, columns < 0] = np.nan
-        values[rows < 0] = np.nan
+        given = np.asarray(feature.values)
+
+        def take(people: np.ndarray) -> np.ndarray:
+            values = given[people].astype(float, copy=False)
+            if feature.kind in ("regional", "edge"):
+                values = values[:, columns]
+                values[:, columns < 0] = np.nan
+            values[people < 0] = np.nan
+            return values
+
+        values = map_rows(take, rows)
         covariates = {
             name: np.where(rows < 0, np.nan, np.asarray(column, float)[rows])
             for name, column in feature.covariates.items()

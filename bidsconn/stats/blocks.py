@@ -72,7 +72,7 @@ def map_rows(
 
     Returns
     -------
-    array of shape (n_rows, n_columns)
+    array of shape (n_rows, ...)
 
     Examples
     --------
@@ -81,7 +81,8 @@ def map_rows(
            [1., 0.]])
     """
     empty = function(*(array[:0] for array in arrays))
-    found = allocate((len(arrays[0]), empty.shape[1]), empty.dtype)
-    for rows in blocks(len(found), found.shape[1], least):
+    found = allocate((len(arrays[0]), *empty.shape[1:]), empty.dtype)
+    widest = max(prod(array.shape[1:]) for array in (found, *arrays))
+    for rows in blocks(len(found), widest, least):
         found[rows] = function(*(array[rows] for array in arrays))
     return found

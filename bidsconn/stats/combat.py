@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bidsconn.stats.blocks import allocate, blocks
 from bidsconn.stats.design import Design
 
 # With fewer people, a site's variance cannot be estimated, and it is only shifted.
 FEWEST_FOR_SCALE = 3
-BLOCK = 4096
 
 
 def combat(values: np.ndarray, design: Design, train: ArrayLike | None = None) -> np.ndarray:
@@ -46,14 +46,15 @@ def combat(values: np.ndarray, design: Design, train: ArrayLike | None = None) -
     """
     rows = np.arange(design.n)[slice(None) if train is None else np.asarray(train)]
     sites = np.unique(design.sites[rows])
-    harmonised = np.array(values, float)
+    harmonised = allocate(np.shape(values))
+    harmonised[:] = values
     if len(sites) < 2:
         return harmonised
     members = (design.sites[rows] == sites[:, None]).astype(float)
     covariates = design.matrix[:, len(design.site_names) :]
     fits = [
-        _fit(harmonised[rows, start : start + BLOCK], members, covariates[rows])
-        for start in range(0, harmonised.shape[1], BLOCK)
+        _fit(harmonised[rows, some], members, covariates[rows])
+        for some in blocks(harmonised.shape[1], len(rows), least=256)
     ]
     counts, means, squares, slopes = map(np.hstack, zip(*fits, strict=True))
 

@@ -165,8 +165,12 @@ def means_by(codes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
         sums = np.array([np.bincount(codes, row, count) for row in values])
         if np.isfinite(sums).all():
             return sums / np.bincount(codes, minlength=count)
-        known = np.isfinite(values)
-        centres = values.sum(axis=0, where=known) / known.sum(axis=0)
+        totals, counts = np.zeros((2, values.shape[1]))
+        for row in values:
+            known = np.isfinite(row)
+            totals += np.where(known, row, 0)
+            counts += known
+        centres = totals / counts
         return np.array([means(row - centres) for row in values]) + means(centres)
 
 

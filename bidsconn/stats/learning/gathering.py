@@ -14,7 +14,7 @@ from bidsconn.base.context import Context
 from bidsconn.base.edges import edge_positions, to_edges
 from bidsconn.base.errors import Skip, UsageError
 from bidsconn.base.wording import covariates_in_words, listed
-from bidsconn.stats.blocks import allocate
+from bidsconn.stats.blocks import allocate, map_rows
 from bidsconn.stats.descriptive import FLAT
 from bidsconn.stats.design import Design
 from bidsconn.stats.learning.features import (
@@ -300,7 +300,8 @@ class _Join:
         rows = self._positions[self.present]
         if np.array_equal(rows, np.arange(matrices.diagonals.shape[1])):
             return matrices
-        edges = matrices.edges[:, edge_positions(rows, matrices.diagonals.shape[1])]
+        columns = edge_positions(rows, matrices.diagonals.shape[1])
+        edges = map_rows(lambda some: some[:, columns], matrices.edges)
         return replace(matrices, edges=edges, diagonals=matrices.diagonals[:, rows])
 
     def place(self, values: np.ndarray, kind: str) -> np.ndarray:
@@ -308,7 +309,8 @@ class _Join:
         if isinstance(self.present, slice) or self.present.all():
             return values
         known = to_edges(np.outer(self.present, self.present)) if kind == "edge" else self.present
-        placed = np.full((len(values), len(known)), np.nan, values.dtype)
+        placed = allocate((len(values), len(known)), values.dtype)
+        placed.fill(np.nan)
         placed[:, known] = values
         return placed
 

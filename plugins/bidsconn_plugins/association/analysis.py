@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bidsconn import Cohort, Context, Feature, Result, Skip, UsageError, level_name, some
+from bidsconn.stats.blocks import blocks, map_rows
 from bidsconn.stats.networks import Networks
 from bidsconn_plugins.association import FEWEST_PEOPLE, Options, report
 from bidsconn_plugins.association.control import Test, controlled
@@ -20,7 +21,6 @@ from bidsconn_plugins.association.effects import (
     associate,
     estimate_effects,
     has_values,
-    select_rows,
 )
 from bidsconn_plugins.association.features import Source, features
 from bidsconn_plugins.association.findings import findings_and_figures
@@ -295,8 +295,11 @@ class _Tester:
         """The feature in the people who have both sessions, and their mask."""
         cohort = self.cohort
         first, second = as_columns(feature.values), as_columns(later.values)
-        known = np.isfinite(first) & np.isfinite(second)
-        both = known.any(axis=1)
+        both, differ = np.zeros(len(first), bool), False
+        for rows in blocks(*first.shape):
+            known = np.isfinite(first[rows]) & np.isfinite(second[rows])
+            both[rows] = known.any(axis=1)
+            differ |= bool((known & (first[rows] != second[rows])).any())
         alone = [*np.array(cohort.ids)[~both], *sorted(set(other.ids) - set(cohort.ids))]
         if alone:
             self.notes.append(
@@ -306,11 +309,9 @@ class _Tester:
             )
         if both.sum() < FEWEST_PEOPLE:
             raise Skip(f"only {both.sum()} people have both")
-        if (first == second)[known].all():
+        if not differ:
             raise Skip("its values are the same in both")
-        sessions = [select_rows(first, both), select_rows(second, both)]
-        if not known[both].all():
-            sessions = [np.where(known[both], values, np.nan) for values in sessions]
+        sessions = [_shared(first, second, both), _shared(second, first, both)]
         scale = self.options_for(feature).scale
         return Response.of(sessions, name, feature.kind, scale, cohort.regions.networks), both
 
@@ -382,6 +383,15 @@ class _Tester:
             centred=feature.centred,
             own_session=self.cohort.session or "",
         )
+
+
+def _shared(values: np.ndarray, other: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """One session's values in the people of a mask; NaN where either session has none."""
+
+    def take(rows: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(values[rows]) & np.isfinite(other[rows]), values[rows], np.nan)
+
+    return map_rows(take, np.flatnonzero(people))
 
 
 def _phenotype_columns(model: Model) -> np.ndarray:

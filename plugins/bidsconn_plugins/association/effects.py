@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from bidsconn import Context, Skip, UsageError
 from bidsconn.stats import Design, defined_mean
-from bidsconn.stats.blocks import blocks, map_rows
+from bidsconn.stats.blocks import allocate, blocks, map_rows
 from bidsconn.stats.combat import combat as harmonise
 from bidsconn.stats.networks import Networks, means_by
 from bidsconn_plugins.association import Options, logscale
@@ -261,7 +261,8 @@ def estimate_effects(
 
 def as_columns(values: np.ndarray) -> np.ndarray:
     """Values of any kind as (n_people, n_columns)."""
-    return np.asarray(values, float).reshape(len(values), -1)
+    columns = np.asarray(values).reshape(len(values), -1)
+    return columns if columns.dtype == float else map_rows(lambda rows: rows.astype(float), columns)
 
 
 def has_values(values: np.ndarray) -> np.ndarray:
@@ -300,6 +301,8 @@ def _network_means(sessions: list[np.ndarray], networks: Networks, kind: Kind) -
     if width != (len(networks.edge_blocks) if is_edges else size):
         cause = f"networks are given for {size} regions, and the values have {width} columns"
         raise UsageError(cause, "Give each region's network, and say which kind the columns are.")
-    stacked = sessions[0] if len(sessions) == 1 else np.vstack(sessions)
+    stacked = sessions[0]
+    if len(sessions) > 1:
+        stacked = np.concatenate(sessions, out=allocate((sum(map(len, sessions)), width)))
     means = networks.blocks(stacked) if is_edges else networks.means(stacked)
     return np.split(means, len(sessions))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from bidsconn import Cohort, Context, Feature, Skip, UsageError
 from bidsconn.stats import Design
+from bidsconn.stats.blocks import allocate, map_rows
 from bidsconn_plugins.association import FEWEST_PEOPLE, Options
 from bidsconn_plugins.association.coding import model_of
 from bidsconn_plugins.association.effects import (
@@ -21,6 +22,7 @@ from bidsconn_plugins.association.effects import (
     Response,
     as_columns,
     estimate_effects,
+    has_values,
     select_rows,
 )
 from bidsconn_plugins.association.features import Source
@@ -131,12 +133,12 @@ class Rows:
     @property
     def present(self) -> np.ndarray:
         """The mask of the rows that have any value."""
-        return np.isfinite(self.values).any(axis=1)
+        return has_values(self.values)
 
     def take(self, rows: np.ndarray) -> Rows:
         """Some rows, by position."""
         table, design = self.table.iloc[rows], self.design.take(rows)
-        return Rows(table, self.persons[rows], design, self.values[rows])
+        return Rows(table, self.persons[rows], design, map_rows(self.values.__getitem__, rows))
 
     def effects(
         self,
@@ -170,7 +172,9 @@ class Rows:
         starts, design = np.flatnonzero(np.diff(codes, prepend=-1)), rows.design
 
         def means(values: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(values, starts, dtype=float) / np.bincount(codes)[:, None]
+            sums = allocate((len(starts), values.shape[1]))
+            np.add.reduceat(values, starts, dtype=float, out=sums)
+            return np.divide(sums, np.bincount(codes)[:, None], out=sums)
 
         table = {}
         for name, column in rows.table.drop(columns=SESSION).items():
@@ -231,7 +235,8 @@ class CohortModel:
         cohort = self.cohort
         table, design = self._observations
         persons, sessions = (table.index.get_level_values(level).to_numpy(str) for level in (0, 1))
-        values = np.full((len(table), as_columns(feature.values).shape[1]), np.nan)
+        values = allocate((len(table), np.size(feature.values[0])))
+        values.fill(np.nan)
         covariates = {name: np.full(len(table), np.nan) for name in feature.covariates}
         for other in self.sessions:
             rows = sessions == (other.session or "")
