@@ -134,11 +134,11 @@ def test_draws_from_the_fit_to_everyone_agree_with_fresh_fits(monkeypatch, effec
     assert near.tests.overall.value == pytest.approx(fresh.tests.overall.value, rel=0.05)
 
 
-def test_like_groups_get_like_networks_where_a_fit_from_0_could_end_elsewhere():
+def test_like_groups_get_like_networks():
     cohort = cohort_of(Simulation(subjects=60, regions=24, group_effect=0), sc=None)
     found = compare_groups(cohort.fc.edges, cohort.groups.labels, 200, permutations=19)
     reference, other = found.networks
-    # Sampling gives a quarter. Fits from 0 end at powers of -0.9 and 0, and give 0.43.
+    # Sampling gives a quarter. Fits that ended at powers of -0.9 and 0 would give 0.43.
     assert np.linalg.norm(other - reference) < 0.33 * np.linalg.norm(reference)
 
 

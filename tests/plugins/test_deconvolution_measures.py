@@ -63,6 +63,14 @@ def test_a_known_filter_is_found_and_undone(gain, power):
     assert error(solve("templates", covariance, 20_000, threshold=False), truth) < 0.25
 
 
+def test_a_few_barely_negative_edges_do_not_hold_the_power_at_0():
+    # The people's networks differ, so at a power of 0 hardly an edge of their mean is negative.
+    for seed in range(4):
+        fc = Simulation(subjects=60, regions=16, group_effect=0, seed=seed).cohort().fc
+        for half in (np.arange(60) < 30, np.arange(60) >= 30, np.arange(60) % 2 == 0):
+            assert invert_filter(fc.mean(half), 6000).power < -0.5
+
+
 def test_a_filter_that_is_not_monotone_shows_as_misfit():
     truth = network()
     gain = np.eye(60) - 0.3 * truth + 1.5 * truth @ truth

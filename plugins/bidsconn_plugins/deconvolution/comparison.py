@@ -204,8 +204,8 @@ def compare_groups(
     offsets = np.array([-sizes[1], sizes[0]]) / n_people
     group_dof = pool.dof(sizes.min())  # both groups are regularised alike, as the smaller needs
 
-    # Fitting the power takes many steps, which from 0 can end elsewhere in two like groups. So all
-    # fits start from that to everyone, which no permutation changes.
+    # Fitting the power from 0 takes many steps. So all fits start from that to everyone, which no
+    # permutation changes.
     near = None
     if not infer and of_people is None and group_dof > SAMPLES_PER_REGION * n_regions:
         near = invert_filter(pool.correlation, group_dof)

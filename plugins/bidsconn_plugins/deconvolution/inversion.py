@@ -90,7 +90,7 @@ def invert_filter(correlation: np.ndarray, dof: float, near: Inversion | None = 
             edges = to_edges(_with_spectrum(vectors, transformed - transformed[0]))
         if 0 < step <= POWER_STEPS:
             slope = to_edges(_with_spectrum(vectors, derivative))
-            change = _power_change(edges, slope, power, stiffness)
+            change = _power_change(edges, slope, power, stiffness, tolerance)
             edges += change * slope
             power += change
         upper, lower = _jacobian_factors(logs, vectors, power)
@@ -135,7 +135,9 @@ def _negative_spread(edges: np.ndarray) -> float:
     return np.sqrt(negative @ negative / max(np.count_nonzero(edges < 0), 1))
 
 
-def _power_change(edges: np.ndarray, slope: np.ndarray, power: float, stiffness: float) -> float:
+def _power_change(
+    edges: np.ndarray, slope: np.ndarray, power: float, stiffness: float, sampling: float
+) -> float:
     """Regress the edges on their slope with Tukey's biweight, which passes over true edges.
 
     `stiffness` pulls the power to 0, as few samples cannot tell true edges from absent ones.
@@ -143,7 +145,8 @@ def _power_change(edges: np.ndarray, slope: np.ndarray, power: float, stiffness:
     change = 0.0
     for _ in range(4):
         moved = edges + change * slope
-        width = ABSENT_WITHIN * _negative_spread(moved)
+        # A few edges that are barely negative would otherwise hold the power where it is.
+        width = ABSENT_WITHIN * max(_negative_spread(moved), sampling)
         near = np.maximum(width**2 - moved**2, 0)
         weighted = near * slope
         curvature = weighted @ weighted
