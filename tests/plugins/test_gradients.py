@@ -34,6 +34,17 @@ def test_the_embedding_is_the_textbooks(size):
     np.testing.assert_allclose(found * np.sign((found * expected).sum(axis=0)), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("copies", [4, 8])
+def test_both_solvers_find_every_mode_of_a_repeated_eigenvalue(monkeypatch, copies):
+    part = 160 // copies
+    matrix = np.kron(np.eye(copies), FC[0, :part, :part])
+    by_lanczos = diffusion_embedding(matrix, 10)
+    monkeypatch.setattr("bidsconn_plugins.gradients.embedding.LANCZOS_FROM", np.inf)
+    dense = diffusion_embedding(matrix, 10)
+    assert dense[:, : copies - 1].any(axis=0).all()
+    np.testing.assert_allclose(by_lanczos @ by_lanczos.T, dense @ dense.T, atol=1e-9)
+
+
 def test_features_are_each_persons_embedding_rotated_onto_that_of_the_mean():
     result = Cohort.from_arrays(fc=FC, regions=PEOPLE.atlas, nprocs=1).run("gradients")
     template = result.tables["template"].frame.drop(columns="region").to_numpy()

@@ -16,7 +16,7 @@ from bidsconn_plugins.gradients.orientation import orient
 
 LEAST_REGIONS = 10
 ONE_IN, LEAST_KEPT = 10, 3  # of each row
-LANCZOS_FROM = 200  # regions; below, a dense solver is faster
+LANCZOS_FROM = 150  # regions; below, a dense solver is faster
 TIED = 1e-7
 
 
