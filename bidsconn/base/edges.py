@@ -130,6 +130,7 @@ def to_matrix(edges: np.ndarray, diagonal: ArrayLike = 0) -> np.ndarray:
            [1, 0, 3],
            [2, 3, 0]])
     """
+    edges = np.asarray(edges)
     n_regions = (1 + isqrt(1 + 8 * len(edges))) // 2
     if len(edges) != n_regions * (n_regions - 1) // 2:
         raise ValueError(f"no number of regions has {len(edges)} edges")

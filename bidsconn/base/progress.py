@@ -193,7 +193,8 @@ def _bar() -> Iterator[Callable[[Progress], None]]:
         rich.BarColumn(bar_width=24),
         rich.TimeElapsedColumn(),
         rich.TextColumn("{task.description}", markup=False),
-        console=Console(stderr=True),
+        console=Console(stderr=True, soft_wrap=True),  # a path in a message stays in one piece
+        redirect_stdout=sys.stdout.isatty(),  # what is printed to a file must get there
         auto_refresh=False,  # no drawing thread, which would not survive a fork
         transient=True,
     )

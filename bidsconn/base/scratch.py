@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -33,12 +34,23 @@ def scratch_folder() -> Path:
 def scratch_file(size: int) -> Iterator[IO[bytes]]:
     """A file with room for so many bytes: a full disk is then an error now, not a crash later."""
     folder = scratch_folder()
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with ExitStack() as stack:
         try:
-            if hasattr(os, "posix_fallocate"):
-                os.posix_fallocate(file.fileno(), 0, size)
+            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+            _reserve(file, size)
         except OSError as error:
             cause = f"it cannot take a working file of {size / 1e9:.1f} GB ({error.strerror})"
             remedy = "Make room there." if _chosen else "Set TMPDIR to a folder with more room."
             raise BidsconnError(cause, remedy, path=folder, code=ExitCode.IO) from None
         yield file
+
+
+def _reserve(file: IO[bytes], size: int) -> None:
+    """Claim the room, where the system and the file system can."""
+    file.truncate(size)
+    if hasattr(os, "posix_fallocate"):
+        try:
+            os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
+                raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import warnings
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.textpath import text_to_path
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, BboxBase
 
 from bidsconn.graphics.bitmaps import png_uri
 from bidsconn.plotting.style import DPI, laid_out, styled
@@ -35,8 +36,11 @@ def svg_of(figure: Figure) -> bytes:
     try:
         figure.dpi = 72
         renderer = _Canvas(figure, MixedModeRenderer(figure, width, height, DPI, vectors)).renderer
-        with laid_out(figure):
-            figure.draw(renderer)
+        with warnings.catch_warnings():
+            # The viewer finds fonts for other scripts. Ours only measure the text.
+            warnings.filterwarnings("ignore", r"Glyph \d+ .* missing|Matplotlib currently does not")
+            with laid_out(figure):
+                figure.draw(renderer)
     finally:
         figure.set_canvas(canvas)
         figure.dpi = dpi
@@ -59,9 +63,12 @@ class _Canvas(FigureCanvasBase):
 class _Renderer(RendererSVG):
     """Packs each bitmap once, and measures each text once for all figures."""
 
+    _n_clips = 0
+
     def draw_image(self, gc: Any, x: float, y: float, im: Any, transform: Any = None) -> None:
         height, width = im.shape[:2]
-        if not im.size:
+        if not im.size or gc.get_clip_path()[0] is not None:
+            super().draw_image(gc, x, y, im, transform)
             return
         # A layer of dense dots or lines comes unclipped. Where they blend, near colours will do.
         uri = png_uri(im, exact=transform is not None or gc.get_clip_rectangle() is not None)
@@ -76,15 +83,27 @@ class _Renderer(RendererSVG):
                 attributes["style"] = "image-rendering:crisp-edges;image-rendering:pixelated"
         placed = transform + Affine2D().translate(x, y - self.height).scale(1, -1)
         matrix = " ".join(f"{value:.6g}" for value in np.ravel(placed.get_matrix()[:2], "F"))
-        self.writer.start("g", **self._get_clip_attrs(gc))
+        self.writer.start("g", self._clipped_to(gc.get_clip_rectangle()))
         self.writer.element("image", transform=f"matrix({matrix})", attrib=attributes)
         self.writer.end("g")
+
+    def _clipped_to(self, box: BboxBase | None) -> dict[str, str]:
+        """Define a rectangle, and give the attributes of a group that shows only within it."""
+        if box is None:
+            return {}
+        self._n_clips += 1
+        name = f"image-clip{self._n_clips}"
+        sizes = {"x": box.x0, "y": self.height - box.y1, "width": box.width, "height": box.height}
+        self.writer.start("clipPath", id=name)
+        self.writer.element("rect", attrib={key: f"{size:.6g}" for key, size in sizes.items()})
+        self.writer.end("clipPath")
+        return {"clip-path": f"url(#{name})"}
 
     def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> Any:
         return _text_size(s, prop.copy(), ismath)
 
     def _get_font_height_metrics(self, prop: FontProperties) -> tuple[float | None, ...]:
-        """From Matplotlib 3.11, which would otherwise look the font up for every text."""
+        """An optional hook of Matplotlib 3.11, which otherwise looks up each text's font."""
         return _line_size(prop.copy())
 
 

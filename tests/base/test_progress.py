@@ -62,13 +62,28 @@ def test_a_short_run_prints_no_line(wait, caplog):
     assert not caplog.messages
 
 
-def test_a_terminal_shows_one_bar_for_every_map(wait, caplog, monkeypatch):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
 
+
+def use_terminal(monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     monkeypatch.setenv("TERM", "xterm")
+    return terminal
+
+
+def test_the_bar_breaks_no_message_and_takes_nothing_from_a_file(monkeypatch):
+    terminal, message = use_terminal(monkeypatch), "The report is " + "/a folder" * 40
+    monkeypatch.setattr(sys, "stdout", file := io.StringIO())
+    with progress.whole_run():
+        print(message, file=sys.stderr)
+        print("a result")
+    assert message in terminal.getvalue() and file.getvalue() == "a result\n"
+
+
+def test_a_terminal_shows_one_bar_for_every_map(wait, caplog, monkeypatch):
+    terminal = use_terminal(monkeypatch)
     with progress.whole_run():
         progress.plan({"a": 1, "b": 1})
         for name in "ab":

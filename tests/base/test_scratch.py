@@ -1,3 +1,4 @@
+import errno
 import os
 from pathlib import Path
 
@@ -24,4 +25,19 @@ def test_a_full_disk_is_named_with_a_remedy(tmp_path, monkeypatch):
     ):
         pass
     with working_in(tmp_path), pytest.raises(BidsconnError, match=tmp_path.name), scratch_file(1):
+        pass
+
+
+def test_a_file_system_that_reserves_no_room_still_serves(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+
+    monkeypatch.setattr(os, "posix_fallocate", refuse)
+    with scratch_file(1000) as file:
+        assert file.read() == bytes(1000)
+
+
+def test_a_folder_that_takes_no_file_is_named(tmp_path):
+    absent = tmp_path / "absent"
+    with working_in(absent), pytest.raises(BidsconnError, match="absent"), scratch_file(1):
         pass

@@ -234,3 +234,8 @@ def test_selections_of_people_share_the_rows_of_a_measure(monkeypatch):
     for people in ([4, 1], [0, 1, 2, 3, 4, 5], [5, 2]):
         assert np.array_equal(cohort.take(people).fc.edges, expected[people])
     assert sorted(computed) == list(cohort.ids)
+
+
+def test_a_column_of_a_table_of_edges_becomes_a_matrix():
+    column = pd.Series([1.0, 2.0, 3.0], index=[7, 5, 6])
+    assert to_matrix(column).tolist() == [[0, 1, 2], [1, 0, 3], [2, 3, 0]]

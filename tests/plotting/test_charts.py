@@ -16,6 +16,7 @@ from scipy import stats
 from bidsconn import Figure, Regions, plotting, to_edges
 from bidsconn.graphics.frames import round_ticks
 from bidsconn.plotting.panels import Panel
+from bidsconn.plotting.style import styled
 from bidsconn.store.figures import to_svg
 
 RNG = np.random.default_rng(0)
@@ -159,6 +160,7 @@ def every_chart(name, values):
     return figure
 
 
+@styled  # outside the style, text would be measured in another font than it is saved in
 def test_nothing_overlaps_or_is_cut_off_and_text_is_small():
     figure = every_chart("a rather long name", RNG.normal(size=40))
     figure.savefig(io.BytesIO(), format="png", dpi=figure.dpi)
@@ -186,6 +188,13 @@ def test_missing_values_give_sentences():
     assert found.count("There is no value to show.") == 2 and "Nothing was tested." in found
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", ["患者", "रोगी"])
+def test_scripts_that_the_fonts_lack_stay_text_without_a_warning(panel, name):
+    plotting.scatter(panel, [1, 2], [1, 2], name, "y")
+    assert name in svg_text(panel.figure)
+
+
 def test_a_name_that_is_a_valid_formula_stays_text(panel):
     plotting.by_group(panel, [1, 2, 3, 4], [r"$\alpha$", r"$\alpha$", "$x$", "$x$"], "y")
     found = " ".join(svg_text(panel.figure))
@@ -201,6 +210,7 @@ def test_a_pdf_has_real_fonts_and_the_users_settings_stay(panel):
     assert "$5 to $6" in svg_text(panel.figure)
 
 
+@styled
 def test_long_names_take_room_from_their_neighbours():
     figure, (left, middle, right) = plotting.subplots(1, 3)
     plotting.null_histogram(right, [1, 2], 3, 0.002, "t")
@@ -232,6 +242,24 @@ def test_a_saved_matrix_has_exactly_its_colours(panel):
     saved = Image.open(io.BytesIO(b64decode(encoded)))
     assert saved.mode == "P"
     np.testing.assert_array_equal(saved.convert("RGBA"), panel.images[0].get_array())
+
+
+@pytest.mark.parametrize("is_round", [False, True])
+def test_an_image_is_clipped_as_matplotlib_clips_it(panel, is_round):
+    def clip(content):
+        root = ElementTree.fromstring(content)
+        (name,) = [g.get("clip-path")[5:-1] for g in root.iterfind(".//{*}image/..")]
+        (shape,) = root.find(f".//*[@id='{name}']")
+        sizes = [float(shape.get(key, 0)) for key in ("x", "y", "width", "height")]
+        return [shape.tag, *sizes]
+
+    panel.figure.set_layout_engine("none")
+    image = panel.imshow(np.eye(9), interpolation="none")
+    panel.set(xlim=(2, 5), ylim=(6, 1))
+    if is_round:
+        image.set_clip_path(mpl.patches.Circle((3, 3), 1, transform=panel.transData))
+    panel.figure.savefig(buffer := io.BytesIO(), format="svg")
+    assert clip(svg(panel.figure)) == pytest.approx(clip(buffer.getvalue()), abs=0.01)
 
 
 def test_dense_layers_keep_files_small_and_the_same():

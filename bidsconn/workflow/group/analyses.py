@@ -50,13 +50,11 @@ class GroupRun:
     def analyse(self) -> None:
         """Run what was asked for. What was not is reported too, if its stored result holds."""
         analyses = sorted(installed().analyses.values(), key=lambda analysis: analysis.order)
-        costs = {}
-        for stored, analysis in product(self.studies, analyses):
-            key = self._key(stored, analysis)
-            if self._is_current(key, stored, figures=self._draws(analysis)):
-                self.current.add(key)
-            elif self._is_asked(analysis):
-                costs[stored.runner.step_of(analysis.name)] = _cost(stored, analysis)
+        costs = {
+            stored.runner.step_of(analysis.name): _cost(stored, analysis)
+            for stored, analysis in product(self.studies, analyses)
+            if self._is_asked(analysis) and not self._is_current(stored, analysis)
+        }
         progress.plan(costs)
         for stored in self.studies:
             _log_people(stored)
@@ -110,7 +108,9 @@ class GroupRun:
     def _section(self, stored: StoredStudy, analysis: Analysis) -> Section | None:
         """The stored result if it holds, else a new one if the analysis was asked for."""
         key, is_asked = self._key(stored, analysis), self._is_asked(analysis)
-        if key in self.current:
+        # Asked again since the plan: an earlier analysis may have rewritten a file that it reads.
+        if self._is_current(stored, analysis):
+            self.current.add(key)
             log.log(logging.INFO if is_asked else logging.DEBUG, "  %s: up to date", analysis.name)
             return Section.read(self.manifest.root / key)
         if not is_asked:
@@ -136,12 +136,13 @@ class GroupRun:
         to = self._destination(stored, analysis)
         return to.relative(to.index)
 
-    def _is_current(self, key: str, stored: StoredStudy, *, figures: bool) -> bool:
+    def _is_current(self, stored: StoredStudy, analysis: Analysis) -> bool:
+        key = self._key(stored, analysis)
         steps = self.manifest.under(key)
         if not steps or not steps[0].fingerprint:
             return False
         made_from = _fingerprint(stored, steps[0].options["consulted"])
-        return self.manifest.is_current(key, made_from, figures=figures)
+        return self.manifest.is_current(key, made_from, figures=self._draws(analysis))
 
     def _commit_result(
         self, key: str, stored: StoredStudy, section: Section, files: list[Path]
