@@ -67,12 +67,12 @@ class Workers:
         n_workers = min(self.nprocs, len(tasks))
         results: Iterator[R]
         if self.scheduler and not threads and (sent := _pickled_if_small(function)):
-            results = _dask_map(self.scheduler, sent, tasks)
-        elif n_workers > 1:
+            return track(_dask_map(self.scheduler, sent, tasks), len(tasks), description)
+        if n_workers > 1:
             results = _local_map(function, tasks, n_workers, threads)
         else:
             results = map(function, tasks)
-        return track(results, len(tasks), description)
+        return track(results, len(tasks), description, at_once=self.nprocs)
 
 
 def allocated_cores() -> int:

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import ceil
 from time import monotonic
 from typing import TypeVar
 
@@ -28,12 +29,21 @@ _this_thread = threading.local()
 
 @dataclass
 class _Count:
-    """The items of a map."""
+    """The items of a map, of which `at_once` are worked on side by side."""
 
     description: str
     total: int
-    started: float
+    at_once: int
+    started: float = field(default_factory=lambda: monotonic())
     done: int = 0
+
+    @property
+    def seconds_left(self) -> float:
+        """By rounds, since the first item of a round comes with the others nearly done."""
+        if not self.done:
+            return 0
+        rounds, finished = ceil(self.total / self.at_once), ceil(self.done / self.at_once)
+        return (monotonic() - self.started) * (rounds / finished - 1)
 
 
 @dataclass
@@ -74,13 +84,10 @@ class Progress:
     def seconds_left(self) -> float | None:
         """None until there is something to estimate it from."""
         own = self.costs.get(self.running[-1][0], 0) if self.running else 0
-        count, now = self.count, monotonic()
-        in_map = (
-            (now - count.started) * (count.total / count.done - 1) if count and count.done else 0
-        )
+        in_map = self.count.seconds_left if self.count else 0
         if not self.costs or not (self.spent or (own and in_map)):
             return None
-        so_far = now - self.last_finished
+        so_far = monotonic() - self.last_finished
         expected = own * self.spent_seconds / self.spent if self.spent else 0
         own_seconds = max(expected, so_far + in_map)
         pace = (self.spent_seconds + own_seconds) / (self.spent + own)
@@ -129,23 +136,23 @@ def step(key: Hashable, name: str) -> Iterator[None]:
         progress.running.pop()
 
 
-def track(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+def track(items: Iterable[T], total: int, description: str, at_once: int = 1) -> Iterator[T]:
     """Yield the items, and count them. Outside a run, they are a run of their own."""
+    count = _Count(description, total, at_once)
     if progress := _current():
-        yield from _counted(progress, items, total, description)
+        yield from _counted(progress, items, count)
     elif description:
         with whole_run() as progress:
             plan({description: 1})
             with step(description, description):
-                yield from _counted(progress, items, total, description)
+                yield from _counted(progress, items, count)
     else:
         yield from items
 
 
-def _counted(progress: Progress, items: Iterable[T], total: int, description: str) -> Iterator[T]:
+def _counted(progress: Progress, items: Iterable[T], count: _Count) -> Iterator[T]:
     """Only the outermost map that has a description is counted, but any refreshes the display."""
-    count = _Count(description, total, monotonic())
-    if description and not progress.count:
+    if count.description and not progress.count:
         progress.count = count
     try:
         for item in items:

@@ -57,6 +57,12 @@ def test_without_a_terminal_there_are_a_few_plain_lines(wait, caplog):
     assert 20 < len(caplog.messages) < 100
 
 
+def test_the_first_of_many_workers_to_finish_gives_a_fair_estimate(wait, caplog):
+    rounds = [60, 0, 0, 0] * 10
+    list(progress.track(map(wait, rounds), 40, "Participants", at_once=4))
+    assert caplog.messages[0] == "[1 min so far, about 9 min left] Participants, 1 of 40"
+
+
 def test_a_short_run_prints_no_line(wait, caplog):
     assert list(progress.track(map(wait, [5, 5]), 2, "Participants")) == [None, None]
     assert not caplog.messages
