@@ -182,7 +182,8 @@ def _log_edges(
     def block(some: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
         return list(map(logarithm, *some))
 
-    found, parts = allocate(people.edges.shape, np.float32), blocks(*people.edges.shape, least=4)
+    found = allocate(people.edges.shape, np.float32)
+    parts = blocks(len(found), found.shape[1], least=4)
     tasks = [(people.edges[rows], people.diagonals[rows]) for rows in parts]
     done = (context or Context()).workers.imap(block, tasks)
     for rows, values in zip(parts, done, strict=True):

@@ -91,7 +91,7 @@ class FoldKernel:
         left, right = left[order].astype(source.dtype), right.astype(source.dtype)
 
         found = allocate((len(order), right.shape[1]), np.float32)
-        for rows in blocks(*found.shape, least=32):
+        for rows in blocks(len(found), found.shape[1], least=32):
             block = source[order[rows]]
             found[rows] = (block if kernel is None else block.take(train, 1)) - left[rows] @ right
         own = found[: len(train)]

@@ -220,7 +220,7 @@ def _pooled_regional(
         orders = matched(own, sampled(sc)[people]).permutations(permutations, rng)
         found.append(_regional(sc, fc, people, own, orders, context))
     sizes = [len(people) for people in parts]
-    return np.ma.average(np.ma.masked_invalid(found), 0, sizes).filled(np.nan)
+    return np.ma.filled(np.ma.average(np.ma.masked_invalid(found), 0, sizes), np.nan)
 
 
 def region_correlations(

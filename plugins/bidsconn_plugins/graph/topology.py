@@ -216,7 +216,7 @@ def graph_metrics(
     for row, values in zip(rows, chain(*found), strict=True):
         for name, everyone in (curves | maps).items():
             everyone[row] = values[name]
-    often = sum(counts)
+    often = sum(counts[1:], start=counts[0])
     kept = to_edges(often + often.T)
     return Topology(used, nulls, own, included, curves, maps, kept, context.seed)
 
