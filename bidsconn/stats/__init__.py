@@ -11,6 +11,7 @@ imported from its module:
 - `permutation`, `pvalues`: permutation tests, tail fits, FDR and Holm's correction
 - `dependence`: partial correlation, HSIC and mutual information across people
 - `consensus`: thresholding, consensus edges and regional strengths
+- `masking`: FC summed over each person's own structural edges
 - `graph`: degree, clustering, closeness, efficiency and shortest paths
 - `centrality`, `communities`, `rewiring`: a graph's hubs, its modules, and its null model
 - `geometry`, `spatial`: distance trends, and spatial nulls from Moran eigenvectors

@@ -7,11 +7,11 @@ from bidsconn.stats import consensus as module
 from bidsconn.stats.consensus import (
     consensus,
     consensus_strengths,
-    own_mask_sums,
     scaled_residuals,
     strengths,
     strongest,
 )
+from bidsconn.stats.masking import own_mask_sums
 
 RNG = np.random.default_rng(0)
 SC = RNG.random((9, 45)) * (RNG.random((9, 45)) < 0.5)

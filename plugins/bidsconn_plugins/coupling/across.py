@@ -18,7 +18,7 @@ from bidsconn.stats import (
     rank,
     tail_p,
 )
-from bidsconn.stats.consensus import incident_edges, own_mask_sums
+from bidsconn.stats.consensus import incident_edges
 from bidsconn.stats.dependence import (
     ROUNDING,
     correlation_test,
@@ -27,6 +27,7 @@ from bidsconn.stats.dependence import (
     permuted_products,
     unit_residuals,
 )
+from bidsconn.stats.masking import own_mask_sums
 from bidsconn.stats.matching import matched, sampled, subcohorts
 from bidsconn.stats.wiring import OwnWiring, wiring_test
 from bidsconn_plugins.coupling import Options

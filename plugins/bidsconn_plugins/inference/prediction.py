@@ -15,10 +15,10 @@ from bidsconn.stats import Design, PermutationTest, defined_mean
 from bidsconn.stats.consensus import (
     consensus,
     incident_edges,
-    own_mask_sums,
     scaled_residuals,
     strengths,
 )
+from bidsconn.stats.masking import own_mask_sums
 from bidsconn.stats.matching import influential, matched, with_squares_of
 from bidsconn_plugins.inference import Options
 from bidsconn_plugins.inference.regression import Splits, every_value, neighbours_r2
