@@ -19,7 +19,7 @@ from benchmarks.timing import Row, show, timed_bidsconn, timed_command
 from bidsconn import Simulation
 from bidsconn.simulate.writing import write_tables
 
-SIZES = ("55x625", "5000x116", "2000x400")
+SIZES = ("55x625", "5000x116")
 ONE_CORE = ("--nprocs", 1)
 FROM_PYTHON = """
 import sys
