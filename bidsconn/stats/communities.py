@@ -101,11 +101,11 @@ def _louvain(graph: Graph, order: np.ndarray) -> tuple[np.ndarray, float]:
     """Move nodes, make each module one node of a smaller graph, and repeat until none moves."""
     adjacency, strength = graph.adjacency, graph.strength
     modules, total = np.arange(graph.size), strength.sum()
-    near, links = np.zeros((2, graph.size + 1), np.uint32), np.zeros((graph.size, _COPIES))
+    links = np.empty((graph.size, graph.size))
     while True:
         size = len(strength)
         moved, held = np.arange(size, dtype=np.uint32), strength.copy()
-        _move_nodes(*adjacency, strength, total, order, moved, held, near, links, np.zeros(size))
+        _move_nodes(*adjacency, strength, total, order, moved, held, moved.copy(), links)
         (used,) = np.bincount(moved).nonzero()
         if len(used) == size:
             return modules, float(1 - adjacency[2].sum() / total - strength @ strength / total**2)
@@ -151,46 +151,39 @@ def _move_nodes(
     order: np.ndarray,
     modules: np.ndarray,
     held: np.ndarray,
-    room: np.ndarray,
+    live: np.ndarray,
     links: np.ndarray,
-    leads: np.ndarray,
 ) -> None:
     """Move nodes to the neighbouring module that gains most, while any does.
 
-    A node is passed over while the moves since its last turn cannot have used up its module's lead.
+    Few nodes move and few modules last, so ``links[module, node]`` is kept up to date, and a node's
+    turn looks at the `live` modules and not at its edges.
     """
-    near, is_near = room[0], room[1]
-    settled, shifted = False, 0.0
+    for node in range(len(order)):
+        links[node, : len(order)] = 0
+        for at in range(starts[node], starts[node + 1]):
+            links[node, neighbours[at]] = weights[at]
+    settled, count, tie = False, len(live), _TIE * total
     while not settled:
         settled = True
         for node in order:
-            count, own, share = np.uint64(0), modules[node], strength[node] / total
-            if leads[node] > 2 * share * shifted:
-                continue
-            for at in range(starts[node], starts[node + 1]):
-                near[count] = module = modules[neighbours[at]]
-                count += np.uint64(is_near[module] == 0)
-                is_near[module] = 1
-                links[module, at % _COPIES] += weights[at]
+            own, share = modules[node], strength[node] / total
             held[own] -= strength[node]
-            best, most, second = own, -share * held[own], 0.0
-            for copy in range(_COPIES):
-                most += links[own, copy]
-            for place in range(count):
-                module = near[place]
-                gain, is_near[module] = -share * held[module], 0
-                for copy in range(_COPIES):
-                    gain += links[module, copy]
-                    links[module, copy] = 0
-                if gain > most + _TIE * total:
-                    best, most, gain = module, gain, most
-                elif module == own:
-                    continue
-                second = gain if gain > second else second
-            modules[node] = best
+            best, most = own, links[own, node] - share * held[own]
+            for module in live[:count]:
+                gain = links[module, node] - share * held[module]
+                if gain > most + tie and links[module, node] > tie:
+                    best, most = module, gain
             held[best] += strength[node]
-            if best != own:
-                settled, shifted = False, shifted + strength[node]
-                for at in range(starts[node], starts[node + 1]):
-                    leads[neighbours[at]] -= 2 * weights[at] * (modules[neighbours[at]] != best)
-            leads[node] = most - second + 2 * share * shifted
+            if best == own:
+                continue
+            modules[node], settled = best, False
+            for at in range(starts[node], starts[node + 1]):
+                links[own, neighbours[at]] -= weights[at]
+                links[best, neighbours[at]] += weights[at]
+            if held[own] <= tie:
+                kept = 0
+                for module in live[:count]:
+                    live[kept] = module
+                    kept += module != own
+                count = kept

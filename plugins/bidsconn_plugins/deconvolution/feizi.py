@@ -26,9 +26,11 @@ def direct_network(correlation: np.ndarray, *, beta: float = FeiziOptions.beta) 
     """
     observed = _min_max_scaled(correlation)
     np.fill_diagonal(observed, 0)
-    values, vectors = np.linalg.eigh(observed)
+    values = np.linalg.eigvalsh(observed)
     scale = max(values[-1] * (1 - beta), -values[0] * (1 + beta)) / beta or 1.0
-    direct = (vectors * (values / (scale + values))) @ vectors.T
+    # λ / (scale + λ) is 1 − scale / (scale + λ): off the diagonal, G is a negative inverse, scaled.
+    np.fill_diagonal(observed, scale)
+    direct = -np.linalg.inv(observed)
     return to_matrix(_min_max_scaled(to_edges(direct)))
 
 
