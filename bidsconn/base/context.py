@@ -5,7 +5,7 @@ This is kept apart from `parallel` because it shapes numbers: a change here make
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import ceil
 from typing import TypeVar
@@ -14,6 +14,7 @@ from zlib import crc32
 import numpy as np
 
 from bidsconn.base.parallel import Workers
+from bidsconn.base.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -125,3 +126,19 @@ class Context:
         n_chunks = max(n_chunks, ceil(count / (max_size or count)))
         chunks = np.array_split(np.arange(count), min(count, n_chunks))
         return self.map(function, chunks, description, threads=True)
+
+    def track(self, items: Collection[T], description: str) -> Iterator[T]:
+        """Show the progress of a long loop that cannot be spread over workers.
+
+        Parameters
+        ----------
+        items : collection
+        description : str
+            What the display of progress calls them.
+
+        Returns
+        -------
+        iterator
+            The items.
+        """
+        return track(items, len(items), description)

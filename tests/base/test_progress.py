@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from bidsconn import Context
 from bidsconn.base import progress
 from bidsconn.base.parallel import Workers
 
@@ -61,6 +62,12 @@ def test_the_first_of_many_workers_to_finish_gives_a_fair_estimate(wait, caplog)
     rounds = [60, 0, 0, 0] * 10
     list(progress.track(map(wait, rounds), 40, "Participants", at_once=4))
     assert caplog.messages[0] == "[1 min so far, about 9 min left] Participants, 1 of 40"
+
+
+def test_an_analysis_can_show_a_plain_loop(wait, caplog):
+    for seconds in Context().track([40, 40], "folds"):
+        wait(seconds)
+    assert len(caplog.messages) == 1 and caplog.messages[0].endswith("folds, 2 of 2")
 
 
 def test_a_short_run_prints_no_line(wait, caplog):

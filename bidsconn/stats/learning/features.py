@@ -185,7 +185,7 @@ def _log_edges(
     found = allocate(people.edges.shape, np.float32)
     parts = blocks(len(found), found.shape[1], least=4)
     tasks = [(people.edges[rows], people.diagonals[rows]) for rows in parts]
-    done = (context or Context()).workers.imap(block, tasks)
+    done = (context or Context()).workers.imap(block, tasks, "matrix logarithms")
     for rows, values in zip(parts, done, strict=True):
         found[rows] = values
     return found

@@ -128,7 +128,7 @@ def _cross_validate(
     unadjusted = Scores.empty(sets, len(splits), 0 if is_adjusted else shape[1])
     adjusted, covariates = (Scores.empty(sets, len(splits), n_edges) for n_edges in (shape[1], 0))
     inputs = problem.inputs.values
-    for fold, (train, _) in enumerate(splits):
+    for fold, (train, _) in enumerate(context.track(splits, "translation: folds")):
         model = Fitted.of(problem, target.moments, design, train, context.rng("gain", fold))
         fit = problem.fit(design, train, context.rng("gain", fold)) if is_adjusted else None
         for test in by_fold[fold]:
