@@ -1,5 +1,7 @@
 """Graph metrics against igraph."""
 
+import warnings
+
 import igraph
 import numpy as np
 
@@ -71,7 +73,8 @@ class Peer:
         return np.array(self.graph.betweenness(weights=self.lengths)) / pairs
 
     def eigenvector(self):
-        vector = np.array(self.graph.eigenvector_centrality(weights=self.weights))
+        with warnings.catch_warnings(action="ignore"):  # of regions with no edge
+            vector = np.array(self.graph.eigenvector_centrality(weights=self.weights))
         return vector / np.linalg.norm(vector)
 
     def global_efficiency(self):

@@ -19,7 +19,7 @@ def rows():
     x, y = (gaussian_kernel(e @ e.T) for e in (cohort.sc.edges, cohort.fc.edges[::-1]))
     # hyppo's Hsic is its Dcorr on 1 - kernel. Called so, it spares building the kernels.
     peer = Dcorr(compute_distance=None)
-    peer.statistic(1 - x, 1 - y)
+    peer.test(1 - x, 1 - y, reps=1000, auto=False)  # so that its compiling does not count
     theirs, peer_seconds = timed(
         lambda: peer.test(1 - x, 1 - y, reps=DRAWS, auto=False, random_state=0)
     )
