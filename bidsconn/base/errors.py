@@ -215,6 +215,7 @@ def exit_code(codes: Iterable[int]) -> int:
 # What each name of ``--accept`` lets through.
 CHECKS: dict[str, str] = {
     "duplicates": "two people with the same FC or SC",
+    "fc-distance": "FC that does not fall with the distance between regions",
     "fc-values": "correlations beyond ±1, or many of them next to it",
     "ids": "IDs that match only without the punctuation between their digits",
     "levels": "levels of a factor that look like one level spelt two ways",

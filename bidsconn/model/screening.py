@@ -39,6 +39,8 @@ _SHARED_AMONG_FEW = 0.9
 _UNLIKE = {"FC": 1 / 3, "SC": 1 / 2}
 # Real SC has a rank correlation with distance of about -0.5; in a wrong order, above -0.15.
 _FALLING = -0.2
+# For FC's direct edges it is -0.26 or less in real cohorts, and about 0 on another atlas's centres.
+_FC_FALLING = -0.1
 _FEWEST_REGIONS, _FEWEST_EDGES, _MANY_EDGES = 3, 60, 400
 _MOST_GAPS = 0.25
 _MODALITIES = {"FC": "fmri", "SC": "diffusion"}
@@ -61,6 +63,7 @@ def screened(study: Study, workers: Workers) -> Study:
     """The study without its doubtful people, and with a fault for each.
 
     Where the doubt is about most people's FC or SC, they stay, and those matrices cannot be read.
+    One about the atlas is raised.
     """
     regions = sampled_regions(len(study.atlas.regions))
     if len(regions) < _FEWEST_REGIONS:
@@ -68,14 +71,18 @@ def screened(study: Study, workers: Workers) -> Study:
     doubts: dict[str, Doubtful] = {}
     refusals: dict[str, Doubtful] = {}
     sides = _sketches(study, regions, workers)
+    distances = _distances(study, regions)
     for side, sketches in sides.items():
         refusal = _shared_doubt(sketches, study.accept)
         if not refusal and side == "SC" and "sc-distance" not in study.accept:
-            refusal = _doubt_distance(study, sides, regions)
+            refusal = _doubt_distance(study, sides, distances)
         if refusal:
             refusals[_MODALITIES[side]] = refusal
             continue
-        for id, doubt in _personal_doubts(study, side, sketches):
+        shapes = _patterns(sketches, _rooted if side == "SC" else direct_edges)
+        if side == "FC" and "fc-distance" not in study.accept:
+            _check_centres(study.atlas.name, shapes, distances)
+        for id, doubt in _personal_doubts(study, side, sketches, shapes):
             if doubt.check not in study.accept:
                 doubts.setdefault(id, doubt)
     if not doubts and not refusals:
@@ -145,12 +152,11 @@ def _shared_doubt(sketches: Sketches, accept: Collection[str]) -> Doubtful | Non
     return doubts[0] if 2 * len(doubts) > len(sketches) else None
 
 
-def _personal_doubts(study: Study, side: str, sketches: Sketches) -> Doubts:
+def _personal_doubts(study: Study, side: str, sketches: Sketches, shapes: Patterns) -> Doubts:
     """Every doubt about one person, the most telling first."""
     yield from ((id, own.doubt) for id, own in sketches.items() if own.doubt)
     yield from _odd_scales(study, side, sketches)
     yield from _copies(side, _patterns(sketches))
-    shapes = _patterns(sketches, _rooted if side == "SC" else direct_edges)
     for id, doubt in _misordered(side, shapes):
         if np.isnan(sketches[id].edges).mean() < _MOST_GAPS:
             yield id, doubt
@@ -237,23 +243,39 @@ def _misordered(side: str, patterns: Patterns) -> Doubts:
         yield patterns.ids[row], Doubtful(cause, remedy, "region-order")
 
 
-def _doubt_distance(
-    study: Study, sides: Mapping[str, Sketches], regions: np.ndarray
-) -> Doubtful | None:
-    """SC that does not fall with distance, where FC does or people share SC's pattern."""
+def _distances(study: Study, regions: np.ndarray) -> np.ndarray | None:
+    """The lengths of the sketches' edges, if enough are known to show a trend."""
     centres = study.atlas.regions.coordinates
-    # A mean along streamlines, such as QA, need not fall.
-    if centres is None or study.weight not in set(WEIGHTS) - {"qa"}:
+    if centres is None:
         return None
     distances = to_edges(np.linalg.norm(centres[regions, None] - centres[regions], axis=2))
-    if np.isfinite(distances).sum() < _MANY_EDGES:
+    return distances if np.isfinite(distances).sum() >= _MANY_EDGES else None
+
+
+def _check_centres(atlas: str, fc: Patterns, distances: np.ndarray | None) -> None:
+    """Refuse FC whose shared pattern ignores distance, as its networks and maps would be wrong."""
+    if distances is not None and _is_shared(fc) and (trend := _trend(fc, distances)) > _FC_FALLING:
+        raise Doubtful(
+            f"FC does not fall with the distance between the regions of {atlas} (rank correlation "
+            f"{trend:.2f}), so the data seem to be on another atlas, or in another order",
+            "Give the atlas that they were made with, or a header of region names.",
+            "fc-distance",
+        )
+
+
+def _doubt_distance(
+    study: Study, sides: Mapping[str, Sketches], distances: np.ndarray | None
+) -> Doubtful | None:
+    """SC that does not fall with distance, where FC does or people share SC's pattern."""
+    # A mean along streamlines, such as QA, need not fall.
+    if distances is None or study.weight not in set(WEIGHTS) - {"qa"}:
         return None
     sc = _patterns(sides["SC"], _rooted)
     if not (structural := _trend(sc, distances)) > _FALLING:
         return None
     if "FC" in sides and (functional := _trend(_patterns(sides["FC"]), distances)) < _FALLING:
         evidence = f"while FC does ({functional:.2f}), so SC's regions seem to be"
-    elif len(sc.ids) > 2 and np.median(sc.likeness) > _SHARED:
+    elif _is_shared(sc):
         evidence = "so its regions seem to be"
     else:
         return None
@@ -263,6 +285,10 @@ def _doubt_distance(
         "Give the matrices a header of region names, or put them in the table's order.",
         "sc-distance",
     )
+
+
+def _is_shared(patterns: Patterns) -> bool:
+    return len(patterns.ids) > 2 and bool(np.median(patterns.likeness) > _SHARED)
 
 
 def _trend(patterns: Patterns, distances: np.ndarray) -> float:

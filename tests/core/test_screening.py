@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bidsconn import Cohort, Regions, Simulation, Skip
+from bidsconn import Cohort, DataError, Regions, Simulation, Skip
 from bidsconn.base.errors import CHECKS
 from bidsconn.model.sketches import Patterns
 from bidsconn.testing import SCENARIOS
@@ -132,6 +132,18 @@ def test_sc_in_another_order_than_the_centres_is_refused(series, sc):
     with pytest.raises(Skip, match="does not fall with distance"):
         Cohort.from_arrays(**arrays).matrices("sc")
     assert Cohort.from_arrays(**arrays, accept=["sc-distance"])[0].sc.any()
+
+
+def test_fc_on_the_centres_of_another_atlas_is_refused(series):
+    other = Regions(SIMULATION.atlas.names, coordinates=SIMULATION.atlas.coordinates[SHUFFLE])
+    with pytest.raises(DataError, match=r"FC does not fall .* --accept fc-distance"):
+        Cohort.from_arrays(series, regions=other)
+    assert len(Cohort.from_arrays(series, regions=other, accept=["fc-distance"])) == PEOPLE
+
+
+def test_fc_that_people_do_not_share_says_nothing_of_the_centres():
+    noise = np.random.default_rng(0).standard_normal((PEOPLE, 100, SIZE))
+    assert not left_out(list(noise), regions=SIMULATION.atlas)
 
 
 @pytest.mark.parametrize("fill", [0, -9999])
