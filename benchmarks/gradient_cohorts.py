@@ -64,4 +64,6 @@ def graded_coupling(seed, subjects=10, regions=60):
     shared = 6 * np.outer(place, place) * covariance - atlas.distances / 50
     noise = rng.normal(0, 0.5, (subjects, regions * (regions - 1) // 2))
     sc = [np.exp(shared + to_matrix(own)) for own in noise]
-    return Cohort.from_arrays(series, sc, regions=atlas, random_seed=seed, nprocs=1)
+    return Cohort.from_arrays(
+        series, sc, regions=atlas, accept=["fc-distance"], random_seed=seed, nprocs=1
+    )

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from bidsconn.base.edges import to_edges
+from bidsconn.base.edges import to_edges, to_matrix
 from bidsconn.base.errors import BidsconnError, Doubtful, Skip
 from bidsconn.base.parallel import Workers
 from bidsconn.model.choices import PEARSON, WEIGHTS
@@ -41,6 +41,10 @@ _UNLIKE = {"FC": 1 / 3, "SC": 1 / 2}
 _FALLING = -0.2
 # For FC's direct edges it is -0.26 or less in real cohorts, and about 0 on another atlas's centres.
 _FC_FALLING = -0.1
+# Those of 62 regions. A coarser atlas's may be whole networks, whose centres say little.
+_FINE_ATLAS_EDGES = 1891
+# Direct edges correlate 0.8 with their paths of two steps in real FC, and 0.5 in random wiring.
+_TRANSITIVE = 0.7
 _FEWEST_REGIONS, _FEWEST_EDGES, _MANY_EDGES = 3, 60, 400
 _MOST_GAPS = 0.25
 _MODALITIES = {"FC": "fmri", "SC": "diffusion"}
@@ -253,8 +257,12 @@ def _distances(study: Study, regions: np.ndarray) -> np.ndarray | None:
 
 
 def _check_centres(atlas: str, fc: Patterns, distances: np.ndarray | None) -> None:
-    """Refuse FC whose shared pattern ignores distance, as its networks and maps would be wrong."""
-    if distances is not None and _is_shared(fc) and (trend := _trend(fc, distances)) > _FC_FALLING:
+    """Refuse FC that has neighbourhoods, but not the atlas's: its networks and maps are wrong."""
+    if distances is None or np.isfinite(distances).sum() < _FINE_ATLAS_EDGES:
+        return
+    if not _is_shared(fc) or not _has_neighbourhoods(fc):
+        return
+    if (trend := _trend(fc, distances)) > _FC_FALLING:
         raise Doubtful(
             f"FC does not fall with the distance between the regions of {atlas} (rank correlation "
             f"{trend:.2f}), so the data seem to be on another atlas, or in another order",
@@ -289,6 +297,13 @@ def _doubt_distance(
 
 def _is_shared(patterns: Patterns) -> bool:
     return len(patterns.ids) > 2 and bool(np.median(patterns.likeness) > _SHARED)
+
+
+def _has_neighbourhoods(patterns: Patterns) -> bool:
+    """Whether linked regions have the same other links, as neighbours do, in whatever order."""
+    edges = patterns.values.sum(axis=0)
+    matrix = to_matrix(edges)
+    return bool(np.corrcoef(edges, to_edges(matrix @ matrix))[0, 1] > _TRANSITIVE)
 
 
 def _trend(patterns: Patterns, distances: np.ndarray) -> float:

@@ -10,6 +10,7 @@ import pytest
 from bidsconn import Cohort, DataError, Regions, Simulation, Skip
 from bidsconn.base.errors import CHECKS
 from bidsconn.model.sketches import Patterns
+from bidsconn.simulate.unrelated import Unrelated
 from bidsconn.testing import SCENARIOS
 
 PEOPLE, SIZE = 16, 48
@@ -134,16 +135,27 @@ def test_sc_in_another_order_than_the_centres_is_refused(series, sc):
     assert Cohort.from_arrays(**arrays, accept=["sc-distance"])[0].sc.any()
 
 
-def test_fc_on_the_centres_of_another_atlas_is_refused(series):
-    other = Regions(SIMULATION.atlas.names, coordinates=SIMULATION.atlas.coordinates[SHUFFLE])
+def test_fc_on_the_centres_of_another_atlas_is_refused():
+    fine = Unrelated(0, PEOPLE, 64)
+    series = fine.series()
+    centres = np.random.default_rng(0).permutation(fine.atlas.coordinates)
+    other = Regions(fine.atlas.names, coordinates=centres)
+    assert not left_out(series, regions=fine.atlas)
     with pytest.raises(DataError, match=r"FC does not fall .* --accept fc-distance"):
         Cohort.from_arrays(series, regions=other)
     assert len(Cohort.from_arrays(series, regions=other, accept=["fc-distance"])) == PEOPLE
 
 
 def test_fc_that_people_do_not_share_says_nothing_of_the_centres():
-    noise = np.random.default_rng(0).standard_normal((PEOPLE, 100, SIZE))
-    assert not left_out(list(noise), regions=SIMULATION.atlas)
+    noise = np.random.default_rng(0).standard_normal((PEOPLE, 100, 64))
+    assert not left_out(list(noise), regions=Simulation(regions=64).atlas)
+
+
+@pytest.mark.parametrize("coupling", [0, 1])
+@pytest.mark.parametrize("regions", [36, 62, 100])
+def test_fc_that_follows_networks_or_random_wiring_is_on_its_own_centres(regions, coupling):
+    simulation = Simulation(PEOPLE, regions, volumes=1000, coupling=coupling, mni=True)
+    assert len(simulation.cohort(nprocs=1)) == PEOPLE
 
 
 @pytest.mark.parametrize("fill", [0, -9999])
