@@ -2,11 +2,14 @@ import io
 import logging
 import sys
 
+import numpy as np
 import pytest
 
 from bidsconn import Context
 from bidsconn.base import progress
 from bidsconn.base.parallel import Workers
+from bidsconn.stats import Design
+from bidsconn.stats.learning import Problem, cross_validate, crossvalidation
 
 
 @pytest.fixture
@@ -107,3 +110,13 @@ def test_a_terminal_shows_one_bar_for_every_map(wait, caplog, monkeypatch):
     assert "about 1 min left  [red]b, 1 of 2" in shown
     assert shown.count("\x1b[?25l") == 1  # the cursor is hidden as a bar starts
     assert not caplog.messages
+
+
+def test_folds_that_fit_in_memory_only_one_at_a_time_are_counted_together(monkeypatch):
+    monkeypatch.setattr(crossvalidation, "FOLD_BUDGET", 1)
+    values, shown = np.random.default_rng(0).normal(size=(30, 4)), []
+    problem = Problem(Design(30), values[:, :1], 0, {"values": values})
+    with progress.whole_run() as run:
+        run.show = lambda run: shown.append(run.activity)
+        cross_validate(problem, Context(), "age", folds=3, repeats=2)
+    assert shown[-1] == "age folds, 6 of 6" and all(line.endswith("of 6") for line in shown)

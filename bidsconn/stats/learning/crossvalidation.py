@@ -7,7 +7,7 @@ targets are the observed outcomes and their permutations.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -16,6 +16,7 @@ import numpy as np
 
 from bidsconn.base.edges import edge_indices
 from bidsconn.base.errors import Skip
+from bidsconn.base.progress import track
 from bidsconn.stats.combat import combat
 from bidsconn.stats.design import Design, TrainTest
 from bidsconn.stats.learning.features import FeatureSet, as_feature_sets
@@ -189,8 +190,15 @@ def cross_validate(
     sums, site_sums = _Sums(design.n), _Sums(design.n)
     work = [(stacked_only, site_sums, *group) for group in reference_groups(problem, [by_site])]
     work += [(problem, sums, *group) for group in reference_groups(problem, partitions)]
-    for whole, total, splits, common in work:
-        _fit_splits(_sharing(whole, common), splits, total, context, f"{name} folds")
+    fits = (
+        (total, fit)
+        for whole, total, splits, common in work
+        for fit in _fit_splits(_sharing(whole, common), splits, context)
+    )
+    n_splits = len(by_site) + sum(map(len, partitions))
+    at_once = min(context.workers.nprocs, folds_at_once(problem))
+    for total, fit in track(fits, n_splits, f"{name} folds", at_once):
+        total.add(fit)
 
     scores = sums.mean_scores()
     if by_site:
@@ -218,15 +226,12 @@ def _sharing(problem: Problem, common: np.ndarray | None) -> Problem:
     return replace(problem, stacked=problem.sets | shared)
 
 
-def _fit_splits(
-    problem: Problem, splits: list[TrainTest], sums: _Sums, context: Context, title: str
-) -> None:
+def _fit_splits(problem: Problem, splits: list[TrainTest], context: Context) -> Iterator[FoldFit]:
     # Forked workers inherit everyone's features. A cluster's would each be sent a copy.
     threads, step = bool(context.workers.scheduler), folds_at_once(problem)
     for start in range(0, len(splits), step):
         some = splits[start : start + step]
-        for fit in context.map(partial(fit_split, problem), some, title, threads=threads):
-            sums.add(fit)
+        yield from context.workers.imap(partial(fit_split, problem), some, threads=threads)
 
 
 def _methods(design: Design, is_shared: bool) -> str:
