@@ -204,7 +204,8 @@ def test_docker_gives_a_native_runs_numbers_on_a_real_cohort(image):
         run(*BIDSCONN, "btc", "btc-native", level, "--no-reports")
         podman("/data", "/out", level, mounts=[f"{SCRATCH}/btc:/data:ro", f"{output}:/out"])
     native = summaries(SCRATCH / "btc-native")
-    assert len(native) > 50 and summaries(output) == pytest.approx(native, rel=1e-5, abs=1e-7)
+    # Some nulls are drawn in single precision, which two builds of BLAS round differently.
+    assert len(native) > 50 and summaries(output) == pytest.approx(native, rel=1e-5, abs=1e-6)
     mounts = [f"{SCRATCH}/btc:/data:ro", f"{output}:/out", f"{ROOT}/containers:/containers:ro"]
     again = ["/data", "/out", "group", "--nprocs=1", "--no-reports", "--label=again"]
     podman(
