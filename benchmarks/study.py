@@ -2,7 +2,7 @@
 
 python -m benchmarks.study [PEOPLExREGIONS ...]
 
-Simulated studies have two groups that really differ, and every analysis runs on them.
+Simulated studies have two groups that really differ, and no head motion or phenotype to predict.
 """
 
 import os

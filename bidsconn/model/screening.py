@@ -41,8 +41,8 @@ _UNLIKE = {"FC": 1 / 3, "SC": 1 / 2}
 _FALLING = -0.2
 # For FC's direct edges it is -0.26 or less in real cohorts, and about 0 on another atlas's centres.
 _FC_FALLING = -0.1
-# Those of 62 regions. A coarser atlas's may be whole networks, whose centres say little.
-_FINE_ATLAS_EDGES = 1891
+# With fewer regions, they may be whole networks, whose centres say little.
+_FINE_ATLAS = 62
 # Direct edges correlate 0.8 with their paths of two steps in real FC, and 0.5 in random wiring.
 _TRANSITIVE = 0.7
 _FEWEST_REGIONS, _FEWEST_EDGES, _MANY_EDGES = 3, 60, 400
@@ -66,8 +66,7 @@ Doubts = Iterator[tuple[str, Doubtful]]
 def screened(study: Study, workers: Workers) -> Study:
     """The study without its doubtful people, and with a fault for each.
 
-    Where the doubt is about most people's FC or SC, they stay, and those matrices cannot be read.
-    One about the atlas is raised.
+    Where the doubt is about most people's FC or SC, they stay, and those data cannot be read.
     """
     regions = sampled_regions(len(study.atlas.regions))
     if len(regions) < _FEWEST_REGIONS:
@@ -80,12 +79,13 @@ def screened(study: Study, workers: Workers) -> Study:
         refusal = _shared_doubt(sketches, study.accept)
         if not refusal and side == "SC" and "sc-distance" not in study.accept:
             refusal = _doubt_distance(study, sides, distances)
+        if not refusal:
+            shapes = _patterns(sketches, _rooted if side == "SC" else direct_edges)
+            if side == "FC" and "fc-distance" not in study.accept:
+                refusal = _doubt_centres(study, shapes, _where_measured(distances, sketches))
         if refusal:
             refusals[_MODALITIES[side]] = refusal
             continue
-        shapes = _patterns(sketches, _rooted if side == "SC" else direct_edges)
-        if side == "FC" and "fc-distance" not in study.accept:
-            _check_centres(study.atlas.name, shapes, distances)
         for id, doubt in _personal_doubts(study, side, sketches, shapes):
             if doubt.check not in study.accept:
                 doubts.setdefault(id, doubt)
@@ -108,6 +108,8 @@ def _withholding(person: Person, refusals: Mapping[str, Doubtful]) -> Person:
     for name, stored in person.matrices.items():
         if doubt := refusals.get(stored.modality):
             matrices[name] = replace(stored, load=partial(_refuse, doubt))
+    if person.load_runs and (doubt := refusals.get(_MODALITIES["FC"])):
+        person = replace(person, load_runs=partial(_refuse, doubt))
     return replace(person, matrices=matrices)
 
 
@@ -256,19 +258,28 @@ def _distances(study: Study, regions: np.ndarray) -> np.ndarray | None:
     return distances if np.isfinite(distances).sum() >= _MANY_EDGES else None
 
 
-def _check_centres(atlas: str, fc: Patterns, distances: np.ndarray | None) -> None:
-    """Refuse FC that has neighbourhoods, but not the atlas's: its networks and maps are wrong."""
-    if distances is None or np.isfinite(distances).sum() < _FINE_ATLAS_EDGES:
-        return
-    if not _is_shared(fc) or not _has_neighbourhoods(fc):
-        return
-    if (trend := _trend(fc, distances)) > _FC_FALLING:
-        raise Doubtful(
-            f"FC does not fall with the distance between the regions of {atlas} (rank correlation "
-            f"{trend:.2f}), so the data seem to be on another atlas, or in another order",
-            "Give the atlas that they were made with, or a header of region names.",
-            "fc-distance",
-        )
+def _where_measured(distances: np.ndarray | None, sketches: Sketches) -> np.ndarray | None:
+    """Without the lengths of edges at regions that most people lack, if enough are left."""
+    if distances is None:
+        return None
+    people = sum(to_matrix(np.abs(own.edges) > 0).any(axis=1) for own in sketches.values())
+    is_usual = 2 * np.asarray(people) > len(sketches)
+    known = np.where(to_edges(np.outer(is_usual, is_usual)), distances, np.nan)
+    return known if np.isfinite(known).sum() >= _MANY_EDGES else None
+
+
+def _doubt_centres(study: Study, fc: Patterns, distances: np.ndarray | None) -> Doubtful | None:
+    """FC that has neighbourhoods, but not the atlas's, so that its networks and maps are wrong."""
+    if distances is None or len(study.atlas.regions) < _FINE_ATLAS or not _is_shared(fc):
+        return None
+    if not _has_neighbourhoods(fc) or not (trend := _trend(fc, distances)) > _FC_FALLING:
+        return None
+    return Doubtful(
+        f"FC does not fall with the distance between the regions of {study.atlas.name} (rank "
+        f"correlation {trend:.2f}), so the data seem to be on another atlas, or in another order",
+        "Give the atlas that they were made with, or a header of region names.",
+        "fc-distance",
+    )
 
 
 def _doubt_distance(

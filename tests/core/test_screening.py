@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bidsconn import Cohort, DataError, Regions, Simulation, Skip
+from bidsconn import Cohort, Regions, Simulation, Skip
 from bidsconn.base.errors import CHECKS
 from bidsconn.model.sketches import Patterns
 from bidsconn.simulate.unrelated import Unrelated
@@ -140,22 +140,32 @@ def test_fc_on_the_centres_of_another_atlas_is_refused():
     series = fine.series()
     centres = np.random.default_rng(0).permutation(fine.atlas.coordinates)
     other = Regions(fine.atlas.names, coordinates=centres)
-    assert not left_out(series, regions=fine.atlas)
-    with pytest.raises(DataError, match=r"FC does not fall .* --accept fc-distance"):
-        Cohort.from_arrays(series, regions=other)
-    assert len(Cohort.from_arrays(series, regions=other, accept=["fc-distance"])) == PEOPLE
+    assert Cohort.from_arrays(series, regions=fine.atlas)[0].fc.any()
+    for arrays in ({"series": series}, {"fc": [np.corrcoef(own.T) for own in series]}):
+        with pytest.raises(Skip, match=r"FC does not fall .* --accept fc-distance"):
+            Cohort.from_arrays(**arrays, regions=other).run("gradients")
+    assert Cohort.from_arrays(series, regions=other, accept=["fc-distance"])[0].fc.any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_regions_that_everyone_lacks_say_nothing_of_the_centres(seed, caplog):
+    fine = Unrelated(seed, PEOPLE, 64)
+    is_missing = np.random.default_rng(seed).permutation(64) < 34 + 3 * seed
+    series = [np.where(is_missing, np.nan, own) for own in fine.series()]
+    assert Cohort.from_arrays(series, regions=fine.atlas).run("graph")
+    assert "does not fall" not in caplog.text
 
 
 def test_fc_that_people_do_not_share_says_nothing_of_the_centres():
     noise = np.random.default_rng(0).standard_normal((PEOPLE, 100, 64))
-    assert not left_out(list(noise), regions=Simulation(regions=64).atlas)
+    assert Cohort.from_arrays(list(noise), regions=Simulation(regions=64).atlas)[0].fc.any()
 
 
 @pytest.mark.parametrize("coupling", [0, 1])
 @pytest.mark.parametrize("regions", [36, 62, 100])
 def test_fc_that_follows_networks_or_random_wiring_is_on_its_own_centres(regions, coupling):
     simulation = Simulation(PEOPLE, regions, volumes=1000, coupling=coupling, mni=True)
-    assert len(simulation.cohort(nprocs=1)) == PEOPLE
+    assert simulation.cohort(nprocs=1)[0].fc.any()
 
 
 @pytest.mark.parametrize("fill", [0, -9999])
