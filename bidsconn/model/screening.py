@@ -77,12 +77,12 @@ def screened(study: Study, workers: Workers) -> Study:
     distances = _distances(study, regions)
     for side, sketches in sides.items():
         refusal = _shared_doubt(sketches, study.accept)
-        if not refusal and side == "SC" and "sc-distance" not in study.accept:
-            refusal = _doubt_distance(study, sides, distances)
         if not refusal:
             shapes = _patterns(sketches, _rooted if side == "SC" else direct_edges)
             if side == "FC" and "fc-distance" not in study.accept:
                 refusal = _doubt_centres(study, shapes, _where_measured(distances, sketches))
+            elif side == "SC" and "sc-distance" not in study.accept:
+                refusal = _doubt_distance(study, shapes, sides.get("FC"), distances)
         if refusal:
             refusals[_MODALITIES[side]] = refusal
             continue
@@ -283,16 +283,15 @@ def _doubt_centres(study: Study, fc: Patterns, distances: np.ndarray | None) -> 
 
 
 def _doubt_distance(
-    study: Study, sides: Mapping[str, Sketches], distances: np.ndarray | None
+    study: Study, sc: Patterns, fc: Sketches | None, distances: np.ndarray | None
 ) -> Doubtful | None:
     """SC that does not fall with distance, where FC does or people share SC's pattern."""
     # A mean along streamlines, such as QA, need not fall.
     if distances is None or study.weight not in set(WEIGHTS) - {"qa"}:
         return None
-    sc = _patterns(sides["SC"], _rooted)
     if not (structural := _trend(sc, distances)) > _FALLING:
         return None
-    if "FC" in sides and (functional := _trend(_patterns(sides["FC"]), distances)) < _FALLING:
+    if fc and (functional := _trend(_patterns(fc), distances)) < _FALLING:
         evidence = f"while FC does ({functional:.2f}), so SC's regions seem to be"
     elif _is_shared(sc):
         evidence = "so its regions seem to be"
